@@ -1,0 +1,1 @@
+"""Checks and times armnn-run from outside, through its command line."""
