@@ -45,9 +45,12 @@ class ArmnnRun:
         except (TypeError, ValueError) as error:
             raise CaseError(f"the report is not a JSON object: {done.stdout[:200]!r}") from error
 
-    def run(self, case: Case, *arguments: str) -> Report:
+    def run_arguments(self, case: Case) -> list[str]:
         inputs = ["-d", comma_list(case.inputs)] if case.inputs else []
-        return self.report("-m", str(case.model), *inputs, "-N", *self.arguments, *arguments)
+        return ["-m", str(case.model), *inputs, "-N", *self.arguments]
+
+    def run(self, case: Case, *arguments: str) -> Report:
+        return self.report(*self.run_arguments(case), *arguments)
 
     def check(self, case: Case, *arguments: str) -> Report:
         """Runs the case, and raises CaseError unless every output is as expected."""

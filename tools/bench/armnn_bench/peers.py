@@ -1,0 +1,76 @@
+"""The runtimes that we are timed against. To add one, write a class and list it in PEERS."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import onnxruntime
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from .case import Tensor
+
+Inference = Callable[[], object]
+
+
+class Peer(Protocol):
+    name: str
+    package: str
+    formats: Sequence[str]
+
+    def load(self, model: Path, inputs: Sequence[Tensor], threads: int) -> Inference:
+        """Loads the model on the peer's fastest default path, with the inputs bound."""
+
+
+class LiteRt:
+    name = "LiteRT"
+    package = "ai-edge-litert"
+    formats: Sequence[str] = ("tflite",)
+
+    def load(self, model: Path, inputs: Sequence[Tensor], threads: int) -> Inference:
+        # AUTO is the resolver that applies XNNPACK.
+        invoke: Inference = litert_interpreter(model, inputs, OpResolverType.AUTO, threads).invoke
+        return invoke
+
+
+class OnnxRuntime:
+    name = "ONNX Runtime"
+    package = "onnxruntime"
+    formats: Sequence[str] = ("onnx",)
+
+    def load(self, model: Path, inputs: Sequence[Tensor], threads: int) -> Inference:
+        session = onnx_session(model, optimize=True, threads=threads)
+        # Bound tensors keep conversions to and from NumPy out of the timed call.
+        binding = session.io_binding()
+        for declared, tensor in zip(session.get_inputs(), inputs, strict=True):
+            binding.bind_cpu_input(declared.name, tensor)
+        for declared in session.get_outputs():
+            binding.bind_output(declared.name)
+        return lambda: session.run_with_iobinding(binding)
+
+
+PEERS: Sequence[Peer] = (LiteRt(), OnnxRuntime())
+
+
+def litert_interpreter(
+    model: Path, inputs: Sequence[Tensor], resolver: OpResolverType, threads: int = 1
+) -> Interpreter:
+    interpreter = Interpreter(
+        model_path=str(model), num_threads=threads, experimental_op_resolver_type=resolver
+    )
+    bound = list(zip(interpreter.get_input_details(), inputs, strict=True))
+    for declared, tensor in bound:
+        if tuple(declared["shape"]) != tensor.shape:
+            interpreter.resize_tensor_input(declared["index"], tensor.shape)
+    interpreter.allocate_tensors()
+    for declared, tensor in bound:
+        interpreter.set_tensor(declared["index"], tensor)
+    return interpreter
+
+
+def onnx_session(model: Path, optimize: bool, threads: int = 1) -> Any:
+    levels = onnxruntime.GraphOptimizationLevel
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = levels.ORT_ENABLE_ALL if optimize else levels.ORT_DISABLE_ALL
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
