@@ -58,7 +58,7 @@ def case_from_model(model: Path, scratch: Path, atol: float | None) -> Case:
     except Exception as error:  # The peers' exceptions have no narrower common base.
         raise CaseError(f"the reference kernels cannot run it: {error}") from error
     return Case(
-        name=model.name,
+        name=str(model),
         model=model,
         inputs=save_tensors(scratch, "input", inputs),
         outputs=save_tensors(scratch, "output", outputs),
