@@ -1,0 +1,118 @@
+//! Graphs as they cross the boundary.
+
+use abi_stable::StableAbi;
+
+use super::{Opaque, RawSlice, RawStr};
+
+/// Stands for an absent optional input among a node's tensor indices.
+pub const NO_TENSOR: u32 = u32::MAX;
+
+/// A [`Subgraph`](crate::Subgraph).
+#[derive(StableAbi)]
+#[repr(C)]
+pub struct RawGraph {
+    /// The size of this structure.
+    pub size: usize,
+    /// Every tensor that the nodes name.
+    pub tensors: RawSlice<RawTensor>,
+    /// The nodes, in an order in which they can run.
+    pub nodes: RawSlice<RawNode>,
+    /// The indices of the tensors that each run binds for reading.
+    pub inputs: RawSlice<u32>,
+    /// The indices of the tensors that each run binds for writing.
+    pub outputs: RawSlice<u32>,
+}
+
+/// A [`GraphTensor`](crate::GraphTensor).
+#[derive(StableAbi)]
+#[repr(C)]
+pub struct RawTensor {
+    /// The number of a [`DataType`](crate::DataType).
+    pub data_type: u32,
+    /// The dimensions, outermost first.
+    pub shape: RawSlice<usize>,
+    /// How stored integers map to real numbers.
+    pub quantization: RawQuantization,
+    /// The data, if it is constant.
+    pub constant: RawConstant,
+}
+
+/// A [`Quantization`](crate::Quantization), or none.
+#[derive(StableAbi)]
+#[repr(C)]
+pub struct RawQuantization {
+    /// `NONE`, `PER_TENSOR` or `PER_AXIS`.
+    pub kind: u32,
+    /// For `PER_AXIS`, the axis.
+    pub axis: u32,
+    /// Zero. It is there for kinds in which a run of elements shares a scale.
+    pub block_size: usize,
+    /// The scales.
+    pub scales: RawSlice<f32>,
+    /// As many zero points.
+    pub zero_points: RawSlice<i32>,
+}
+
+impl RawQuantization {
+    /// The tensor is not quantized.
+    pub const NONE: u32 = 0;
+    /// One scale and zero point.
+    pub const PER_TENSOR: u32 = 1;
+    /// A scale and zero point for each index along `axis`.
+    pub const PER_AXIS: u32 = 2;
+}
+
+/// A [`Constant`](crate::Constant), or none.
+#[derive(Clone, Copy, StableAbi)]
+#[repr(C)]
+pub struct RawConstant {
+    /// Null if the tensor is not constant, and then the other fields mean nothing.
+    pub owner: *const Opaque,
+    /// Equal ids mean equal bytes, for the life of the process.
+    pub id: u64,
+    /// The data, aligned for its type.
+    pub bytes: RawSlice<u8>,
+    /// Keeps `bytes` valid after the call, until a matching `release`.
+    pub retain: unsafe extern "C" fn(owner: *const Opaque),
+    /// Undoes one `retain`.
+    pub release: unsafe extern "C" fn(owner: *const Opaque),
+}
+
+/// A [`Node`](crate::Node).
+#[derive(StableAbi)]
+#[repr(C)]
+pub struct RawNode {
+    /// The operator's id.
+    pub op: u32,
+    /// The node's name.
+    pub name: RawStr,
+    /// A tensor index or [`NO_TENSOR`] for each declared input.
+    pub inputs: RawSlice<u32>,
+    /// A tensor index for each declared output.
+    pub outputs: RawSlice<u32>,
+    /// Every declared attribute, in order.
+    pub attributes: RawSlice<RawAttribute>,
+}
+
+/// An [`AttributeValue`](crate::ops::AttributeValue).
+#[derive(StableAbi)]
+#[repr(C)]
+pub struct RawAttribute {
+    /// The attribute's position in its operator's declaration.
+    pub id: u32,
+    /// `INTS`, `FLOATS` or `BYTES`.
+    pub kind: u32,
+    /// The first value.
+    pub data: *const Opaque,
+    /// The number of values.
+    pub len: usize,
+}
+
+impl RawAttribute {
+    /// Signed 64-bit integers.
+    pub const INTS: u32 = 1;
+    /// 64-bit floats.
+    pub const FLOATS: u32 = 2;
+    /// Bytes.
+    pub const BYTES: u32 = 3;
+}

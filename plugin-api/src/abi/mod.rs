@@ -1,0 +1,128 @@
+//! The C contract between the host and a plugin. Rust plugins use the [`sdk`](crate::sdk) instead.
+//!
+//! - A structure that starts with `size` only ever grows at its end, and `size` tells how much of it the writer knew.
+//!   All other structures are frozen.
+//! - Whoever allocates frees. Memory that a call is given is valid until it returns, unless its documentation says more.
+//! - A call that fails returns a [`Status`] other than `OK`, and writes the reason to its [`RawSink`]. Nothing unwinds.
+//! - Calls may come from any thread, and at the same time, except that one instance runs on one thread at a time.
+//! - A plugin answers `UNSUPPORTED` for any operator, attribute, enum value, data type or quantization that it does not
+//!   know, so that it never computes a wrong answer for a newer graph.
+#![allow(unsafe_code)]
+
+mod graph;
+mod marshal;
+mod memory;
+mod plugin;
+mod root;
+mod run;
+
+use std::borrow::Cow;
+
+use abi_stable::StableAbi;
+pub use graph::*;
+pub use marshal::MarshalledGraph;
+pub(crate) use marshal::{unmarshal_graph, unmarshal_node};
+pub use memory::*;
+pub use plugin::*;
+pub use root::{RootModule, RootModuleRef};
+pub use run::*;
+
+/// Hosts load only plugins of their own major version.
+pub const ABI_MAJOR: u16 = 1;
+/// Counts additions. Hosts and plugins of different minor versions work together.
+pub const ABI_MINOR: u16 = 0;
+
+/// The symbol that a plugin written in C exports: an [`EntryPoint`].
+pub const ENTRY_SYMBOL: &str = "armnn_plugin_entry";
+
+/// Gives a plugin's table, which lives as long as the library.
+pub type EntryPoint = extern "C" fn() -> *const RawPlugin;
+
+/// The outcome of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+#[repr(transparent)]
+pub struct Status(pub u32);
+
+impl Status {
+    /// It worked.
+    pub const OK: Self = Self(0);
+    /// The plugin cannot do this, or cannot do it on this machine. Nothing is broken.
+    pub const UNSUPPORTED: Self = Self(1);
+    /// The caller gave an option that is not valid.
+    pub const INVALID_OPTION: Self = Self(2);
+    /// Something went wrong. A status that the caller does not know means this too.
+    pub const FAILED: Self = Self(3);
+}
+
+/// The target of a pointer that only its maker looks through.
+#[derive(StableAbi)]
+#[repr(C)]
+pub struct Opaque {
+    _private: [u8; 0],
+}
+
+/// `len` values at `data`, which may be null if there are none.
+#[derive(StableAbi)]
+#[repr(C)]
+pub struct RawSlice<T> {
+    /// The first value.
+    pub data: *const T,
+    /// The number of values.
+    pub len: usize,
+}
+
+impl<T> Clone for RawSlice<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for RawSlice<T> {}
+
+impl<T> RawSlice<T> {
+    /// Points at `values`, without keeping them alive.
+    pub const fn new(values: &[T]) -> Self {
+        Self { data: values.as_ptr(), len: values.len() }
+    }
+
+    /// The values.
+    ///
+    /// # Safety
+    /// They must be valid and unchanged for `'a`.
+    pub unsafe fn get<'a>(self) -> &'a [T] {
+        if self.data.is_null() {
+            return &[];
+        }
+        // SAFETY: the pointer is not null, and the caller vouches for the rest.
+        unsafe { std::slice::from_raw_parts(self.data, self.len) }
+    }
+}
+
+/// UTF-8 text with no terminator.
+pub type RawStr = RawSlice<u8>;
+
+impl RawStr {
+    /// Points at `text`, without keeping it alive.
+    pub const fn of(text: &str) -> Self {
+        Self::new(text.as_bytes())
+    }
+
+    /// The text, with anything that is not UTF-8 replaced.
+    ///
+    /// # Safety
+    /// As for [`get`](Self::get).
+    pub unsafe fn text<'a>(self) -> Cow<'a, str> {
+        // SAFETY: the caller's promise is the same.
+        String::from_utf8_lossy(unsafe { self.get() })
+    }
+}
+
+/// Where a call writes the reason for a status other than `OK`. The caller copies the text at once.
+#[derive(StableAbi)]
+#[repr(C)]
+pub struct RawSink {
+    /// The first argument of `write`.
+    pub context: *mut Opaque,
+    /// Appends text.
+    pub write: unsafe extern "C" fn(context: *mut Opaque, text: RawStr),
+}

@@ -1,0 +1,123 @@
+//! Places tensors in one block of memory, so that those which are never alive together share it.
+//!
+//! The host plans the tensors between partitions with this, and the SDK those inside one.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+/// Memory that is needed from one step to another, both included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    /// Its size.
+    pub bytes: usize,
+    /// The step that first uses it.
+    pub first: usize,
+    /// The step that last uses it.
+    pub last: usize,
+}
+
+/// Where blocks lie in an arena.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Layout {
+    /// The offset of each block, in the order given.
+    pub offsets: Vec<usize>,
+    /// The size of the arena. It saturates, so an impossible layout fails when it is allocated.
+    pub bytes: usize,
+}
+
+/// Places the largest block first, each into the tightest gap among the blocks that are alive with it.
+///
+/// Offsets are multiples of `alignment`.
+pub fn plan(blocks: &[Block], alignment: usize) -> Layout {
+    let padded = |index: usize| blocks[index].bytes.checked_next_multiple_of(alignment).unwrap_or(usize::MAX);
+    let mut order: Vec<usize> = (0..blocks.len()).filter(|&index| blocks[index].bytes > 0).collect();
+    order.sort_by_key(|&index| (Reverse(blocks[index].bytes), blocks[index].first));
+
+    let mut layout = Layout { offsets: vec![0; blocks.len()], bytes: 0 };
+    let mut placed = Lifetimes::new(blocks.iter().map(|block| block.last + 1).max().unwrap_or(0));
+    let mut taken = Vec::new();
+    for index in order {
+        taken.clear();
+        taken.extend(placed.overlapping(&blocks[index]).map(|other| (layout.offsets[other], padded(other))));
+        taken.sort_unstable();
+        layout.offsets[index] = tightest_gap(&taken, padded(index));
+        layout.bytes = layout.bytes.max(layout.offsets[index].saturating_add(padded(index)));
+        placed.insert(index, &blocks[index]);
+    }
+    layout
+}
+
+/// The start of the smallest gap of at least `bytes` between sorted `(offset, size)` ranges, or else their end.
+fn tightest_gap(taken: &[(usize, usize)], bytes: usize) -> usize {
+    let mut end = 0;
+    let mut best: Option<(usize, usize)> = None;
+    for &(offset, size) in taken {
+        let gap = offset.saturating_sub(end);
+        if gap >= bytes && best.is_none_or(|(smallest, _)| gap < smallest) {
+            best = Some((gap, end));
+        }
+        end = end.max(offset.saturating_add(size));
+    }
+    best.map_or(end, |(_, start)| start)
+}
+
+/// Finds the blocks that overlap a lifetime without looking at the others, which keeps long graphs linear.
+struct Lifetimes {
+    steps: usize,
+    /// A segment tree over the steps: the blocks alive at a step are those on the path from its leaf to the root.
+    alive: Vec<Vec<usize>>,
+    by_first_step: BTreeSet<(usize, usize)>,
+}
+
+impl Lifetimes {
+    fn new(steps: usize) -> Self {
+        Self { steps, alive: vec![Vec::new(); 2 * steps], by_first_step: BTreeSet::new() }
+    }
+
+    fn insert(&mut self, index: usize, block: &Block) {
+        self.by_first_step.insert((block.first, index));
+        let (mut low, mut high) = (self.steps + block.first, self.steps + block.last + 1);
+        while low < high {
+            if low % 2 == 1 {
+                self.alive[low].push(index);
+            }
+            if high % 2 == 1 {
+                self.alive[high - 1].push(index);
+            }
+            (low, high) = (low.div_ceil(2), high / 2);
+        }
+    }
+
+    fn overlapping(&self, block: &Block) -> impl Iterator<Item = usize> {
+        let path = std::iter::successors(Some(self.steps + block.first), |&node| (node > 1).then_some(node / 2));
+        let starting_later = self.by_first_step.range((block.first + 1, 0)..(block.last + 1, 0));
+        path.flat_map(|node| self.alive[node].iter().copied()).chain(starting_later.map(|&(_, index)| index))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_chain_needs_two_blocks() {
+        let chain: Vec<_> = (0..100).map(|step| Block { bytes: 60, first: step, last: step + 1 }).collect();
+        assert_eq!(plan(&chain, 64).bytes, 128);
+    }
+
+    proptest! {
+        #[test]
+        fn blocks_alive_together_never_overlap(specs in prop::collection::vec((1..500usize, 0..20usize, 0..8usize), 0..40)) {
+            let blocks: Vec<_> = specs.iter().map(|&(bytes, first, span)| Block { bytes, first, last: first + span }).collect();
+            let Layout { offsets, bytes } = plan(&blocks, 16);
+            for (i, a) in blocks.iter().enumerate() {
+                prop_assert!(offsets[i] % 16 == 0 && offsets[i] + a.bytes <= bytes);
+                for (j, b) in blocks[..i].iter().enumerate().filter(|(_, b)| a.first <= b.last && b.first <= a.last) {
+                    prop_assert!(offsets[i] + a.bytes <= offsets[j] || offsets[j] + b.bytes <= offsets[i]);
+                }
+            }
+        }
+    }
+}

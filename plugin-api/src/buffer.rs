@@ -1,0 +1,123 @@
+//! Aligned heap memory whose allocation can fail.
+#![allow(unsafe_code)]
+
+use std::alloc::{self, Layout};
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::ptr::{self, NonNull};
+
+/// The alignment of buffers and arenas: a cache line, and the widest vector.
+pub const ALIGNMENT: usize = 64;
+
+/// The system had no memory to give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("cannot allocate {bytes} bytes")]
+pub struct AllocationError {
+    /// The size that was asked for.
+    pub bytes: usize,
+}
+
+/// Bytes on the heap, aligned to [`ALIGNMENT`].
+#[derive(Default)]
+pub struct AlignedBuffer {
+    /// Over-allocated by the alignment. A byte-aligned request gets fresh zero pages from the system, where an
+    /// over-aligned one would touch each page to clear it.
+    storage: Box<[u8]>,
+    len: usize,
+}
+
+impl AlignedBuffer {
+    /// Allocates `len` zero bytes.
+    pub fn zeroed(len: usize) -> Result<Self, AllocationError> {
+        let error = AllocationError { bytes: len };
+        let layout = Layout::array::<u8>(len.checked_add(ALIGNMENT).ok_or(error)?).map_err(|_| error)?;
+        // SAFETY: the layout's size is not zero.
+        let data = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or(error)?;
+        // SAFETY: the global allocator has just returned these initialised bytes, with the layout of a boxed slice.
+        let storage = unsafe { Box::from_raw(ptr::slice_from_raw_parts_mut(data.as_ptr(), layout.size())) };
+        Ok(Self { storage, len })
+    }
+
+    /// Allocates a copy of `bytes`.
+    pub fn copy_of(bytes: &[u8]) -> Result<Self, AllocationError> {
+        let mut buffer = Self::zeroed(bytes.len())?;
+        buffer.copy_from_slice(bytes);
+        Ok(buffer)
+    }
+
+    /// Sets the length, and allocates only if it has never been as large. The contents are then unspecified.
+    pub fn reset(&mut self, len: usize) -> Result<(), AllocationError> {
+        if len > self.storage.len().saturating_sub(ALIGNMENT) {
+            // Free first, so that the two buffers never exist together.
+            *self = Self::default();
+            *self = Self::zeroed(len)?;
+        }
+        self.len = len;
+        Ok(())
+    }
+
+    fn start(&self) -> usize {
+        self.storage.as_ptr().addr().wrapping_neg() % ALIGNMENT
+    }
+}
+
+/// No bytes, at an address that can be viewed as any element type.
+pub(crate) fn empty_bytes<'a>() -> &'a mut [u8] {
+    bytemuck::cast_slice_mut::<u64, u8>(&mut [])
+}
+
+impl Deref for AlignedBuffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        if self.len == 0 { empty_bytes() } else { &self.storage[self.start()..][..self.len] }
+    }
+}
+
+impl DerefMut for AlignedBuffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        let start = self.start();
+        if self.len == 0 { empty_bytes() } else { &mut self.storage[start..][..self.len] }
+    }
+}
+
+impl AsRef<[u8]> for AlignedBuffer {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl Clone for AlignedBuffer {
+    fn clone(&self) -> Self {
+        let mut copy = Self { storage: vec![0; self.len + ALIGNMENT].into(), len: self.len };
+        copy.copy_from_slice(self);
+        copy
+    }
+}
+
+impl fmt::Debug for AlignedBuffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "AlignedBuffer({} bytes)", self.len)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shrinking_and_regrowing_keeps_the_aligned_allocation() {
+        let mut buffer = AlignedBuffer::zeroed(100).unwrap();
+        let address = buffer.as_ptr();
+        assert_eq!(address.addr() % ALIGNMENT, 0);
+        buffer.reset(3).unwrap();
+        buffer.reset(100).unwrap();
+        assert_eq!((buffer.as_ptr(), buffer.len()), (address, 100));
+    }
+
+    #[test]
+    fn an_impossible_size_is_an_error() {
+        assert_eq!(AlignedBuffer::zeroed(usize::MAX / 4).unwrap_err().bytes, usize::MAX / 4);
+        assert!(AlignedBuffer::zeroed(usize::MAX).is_err());
+    }
+}

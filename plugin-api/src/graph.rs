@@ -1,0 +1,160 @@
+//! Graphs as plain data: what a backend is asked about, and what it compiles.
+
+use std::fmt;
+use std::ops::Index;
+
+use crate::{Constant, Op, TensorInfo};
+
+/// The position of a tensor in its graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TensorId(pub u32);
+
+impl TensorId {
+    /// The position, for indexing.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// An edge of a graph.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GraphTensor {
+    /// Its type and shape.
+    pub info: TensorInfo,
+    /// Its data, if that is known before the graph runs.
+    pub constant: Option<Constant>,
+}
+
+/// One use of an operator.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    /// For messages and profiles. Nodes that were made from one operator of a model file share its name.
+    pub name: String,
+    /// The operator and its attributes.
+    pub op: Op,
+    /// One entry for each input that the operator declares; `None` where an optional one is absent.
+    pub inputs: Vec<Option<TensorId>>,
+    /// One entry for each output that the operator declares.
+    pub outputs: Vec<TensorId>,
+}
+
+impl Node {
+    /// The inputs that are present.
+    pub fn present_inputs(&self) -> impl Iterator<Item = TensorId> + '_ {
+        self.inputs.iter().copied().flatten()
+    }
+}
+
+/// Nodes with fixed shapes, each after those that it depends on.
+///
+/// The host has validated every subgraph that a backend sees: types and shapes obey the rules of each [`Op`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Subgraph {
+    /// Every tensor that the nodes name.
+    pub tensors: Vec<GraphTensor>,
+    /// The nodes, in an order in which they can run.
+    pub nodes: Vec<Node>,
+    /// The tensors that are bound for reading at each run.
+    pub inputs: Vec<TensorId>,
+    /// The tensors that are bound for writing at each run.
+    pub outputs: Vec<TensorId>,
+}
+
+impl Subgraph {
+    /// The node at `index`, with access to its tensors.
+    pub fn node(&self, index: usize) -> NodeRef<'_> {
+        NodeRef::new(&self.nodes[index], &self.tensors)
+    }
+
+    /// Every node in order, with access to its tensors.
+    pub fn node_refs(&self) -> impl ExactSizeIterator<Item = NodeRef<'_>> {
+        self.nodes.iter().map(|node| NodeRef::new(node, &self.tensors))
+    }
+
+    /// How often each tensor is read: once for each input of a node, and once if it leaves the subgraph.
+    pub fn use_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.tensors.len()];
+        for tensor in self.nodes.iter().flat_map(Node::present_inputs).chain(self.outputs.iter().copied()) {
+            counts[tensor.index()] += 1;
+        }
+        counts
+    }
+}
+
+impl Index<TensorId> for Subgraph {
+    type Output = GraphTensor;
+
+    fn index(&self, id: TensorId) -> &GraphTensor {
+        &self.tensors[id.index()]
+    }
+}
+
+/// A node together with its tensors. It displays as `Conv(f32[1, 8, 8, 3], ...) -> f32[1, 8, 8, 4]`.
+#[derive(Clone, Copy)]
+pub struct NodeRef<'a> {
+    node: &'a Node,
+    tensors: &'a [GraphTensor],
+}
+
+impl<'a> NodeRef<'a> {
+    /// Pairs a node with the tensors that its ids index.
+    pub fn new(node: &'a Node, tensors: &'a [GraphTensor]) -> Self {
+        Self { node, tensors }
+    }
+
+    /// The node itself.
+    pub fn node(self) -> &'a Node {
+        self.node
+    }
+
+    /// The operator and its attributes.
+    pub fn op(self) -> &'a Op {
+        &self.node.op
+    }
+
+    /// The type and shape of a required input.
+    ///
+    /// # Panics
+    /// If the input is absent.
+    pub fn input(self, index: usize) -> &'a TensorInfo {
+        self.optional_input(index).expect("validation ensures that required inputs are present")
+    }
+
+    /// The type and shape of an input, if it is present.
+    pub fn optional_input(self, index: usize) -> Option<&'a TensorInfo> {
+        Some(&self.input_tensor(index)?.info)
+    }
+
+    /// The data of an input, if it is present and constant.
+    pub fn constant(self, index: usize) -> Option<&'a Constant> {
+        self.input_tensor(index)?.constant.as_ref()
+    }
+
+    /// The type and shape of an output.
+    pub fn output(self, index: usize) -> &'a TensorInfo {
+        &self.tensors[self.node.outputs[index].index()].info
+    }
+
+    /// The types and shapes of the inputs that are present.
+    pub fn inputs(self) -> impl Iterator<Item = &'a TensorInfo> {
+        self.node.present_inputs().map(|id| &self.tensors[id.index()].info)
+    }
+
+    /// The types and shapes of the outputs.
+    pub fn outputs(self) -> impl Iterator<Item = &'a TensorInfo> {
+        self.node.outputs.iter().map(|id| &self.tensors[id.index()].info)
+    }
+
+    fn input_tensor(self, index: usize) -> Option<&'a GraphTensor> {
+        Some(&self.tensors[(*self.node.inputs.get(index)?)?.index()])
+    }
+}
+
+impl fmt::Display for NodeRef<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn list<'a>(infos: impl Iterator<Item = &'a TensorInfo>) -> String {
+            infos.map(|info| format!("{}{}", info.data_type(), info.shape)).collect::<Vec<_>>().join(", ")
+        }
+        write!(f, "{}({}) -> {}", self.op(), list(self.inputs()), list(self.outputs()))
+    }
+}

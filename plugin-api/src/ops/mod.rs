@@ -1,0 +1,411 @@
+//! The operators. Each is declared once, below; its id, encoding and documentation derive from that declaration.
+//!
+//! These rules hold for all of them:
+//!
+//! - Shapes are fixed. Whatever decides a shape is an attribute, and weights are ordinary inputs.
+//! - Images are channels-last, and padding is explicit.
+//! - Broadcasting follows NumPy, so the inputs of one node can differ in rank.
+//! - `f16` and `bf16` are storage types: a node computes in `f32` and rounds its result once.
+//! - Plain integers wrap. Quantized results saturate, and follow [`integer`](crate::integer) to the bit.
+//! - A `clamp` attribute bounds the result after all else, and keeps NaN.
+//! - Operators that only move data need their inputs and output to have one element type.
+//! - An index out of range, or an integer division by zero, fails the run.
+//!
+//! A released operator never gains an attribute or a port. New behaviour is a new enum value or a new operator, which
+//! older plugins decline.
+
+mod attributes;
+mod declare;
+mod encoding;
+
+use std::fmt;
+
+pub use attributes::*;
+pub use declare::{EncodedOp, Port, Presence, Signature, UnknownOp};
+pub(crate) use encoding::Attribute;
+pub use encoding::AttributeValue;
+
+use crate::Shape;
+
+declare::operators! {
+    /// Applies a function to each element. Quantized tensors use [`Table`](Op::Table) instead.
+    1 => Unary(input) -> (output) {
+        /// The function.
+        function: UnaryFunction,
+    }
+
+    /// Combines two tensors of one data type element by element, with broadcasting.
+    ///
+    /// Quantized tensors each have their own scale, and take `Add`, `Sub`, `Mul`, `Div`, `SquaredDifference` and
+    /// `Prelu`; with one element type throughout, they also take `Max` and `Min`.
+    2 => Binary(a, b) -> (output) {
+        /// The function.
+        function: BinaryFunction,
+        /// How quantized values are rescaled.
+        rounding: Rounding,
+        /// Bounds on the result.
+        clamp: Bounds,
+    }
+
+    /// Compares the stored values of two tensors of one element type, with broadcasting, and gives bools.
+    3 => Compare(a, b) -> (output) {
+        /// The relation.
+        function: Comparison,
+    }
+
+    /// Takes `a` where the bool `condition` is true and `b` elsewhere, with broadcasting.
+    4 => Select(condition, a, b) -> (output)
+
+    /// Limits each stored value, and keeps NaN.
+    5 => Clamp(input) -> (output) {
+        /// The limits.
+        bounds: Bounds,
+    }
+
+    /// Looks up each 8-bit or 16-bit integer in a table that has an entry for every value, least first.
+    ///
+    /// The output has the table's element type. The host turns every function of one quantized tensor into a table.
+    6 => Table(input, table) -> (output)
+
+    /// Converts stored values to the output's data type, and ignores quantization.
+    ///
+    /// Floats become integers towards zero and saturate, with 0 for NaN. Integers wrap. All but zero is true.
+    7 => Cast(input) -> (output)
+
+    /// Turns floats into the output's quantized type: a division in f32, rounding, the zero point, saturation.
+    /// NaN gives the zero point.
+    8 => Quantize(input) -> (output) {
+        /// How to round.
+        ties: Ties,
+    }
+
+    /// Turns a quantized tensor into floats.
+    9 => Dequantize(input) -> (output)
+
+    /// Turns one per-tensor quantized type into another.
+    10 => Requantize(input) -> (output) {
+        /// How values are rescaled.
+        rounding: Rounding,
+    }
+
+    /// Convolves `[batch, spatial.., channels]` with weights `[filters, taps.., channels / groups]`, over two or
+    /// three spatial axes. Padding reads as real zero, and the bias is `[filters]`.
+    ///
+    /// With quantized inputs, the bias is an integer that joins the sum of products unscaled, and the weights may be
+    /// quantized per filter. Sums of 8-bit products wrap at 32 bits. A plain int32 output takes the sum as it is.
+    20 => Conv(input, weights, [bias]) -> (output) {
+        /// One for each spatial axis.
+        window: Vec<Window>,
+        /// Channels and filters are split into this many independent groups.
+        groups: usize,
+        /// How quantized sums are rescaled.
+        rounding: Rounding,
+        /// How a float input meets int8 weights.
+        hybrid: Hybrid,
+        /// Bounds on the result.
+        clamp: Bounds,
+    }
+
+    /// Convolves each channel of `[batch, height, width, channels]` alone, with weights `[1, taps, taps, filters]`.
+    /// Filter `f` reads channel `f / (filters / channels)`. Otherwise as [`Conv`](Op::Conv).
+    21 => DepthwiseConv(input, weights, [bias]) -> (output) {
+        /// One for the height and one for the width.
+        window: Vec<Window>,
+        /// How quantized sums are rescaled.
+        rounding: Rounding,
+        /// How a float input meets int8 weights.
+        hybrid: Hybrid,
+        /// Bounds on the result.
+        clamp: Bounds,
+    }
+
+    /// The transpose of [`Conv`](Op::Conv), with weights in the same layout: along each axis, tap `t` of input cell
+    /// `i` adds to output cell `i * stride + t * dilation - pad_before`, if there is one.
+    22 => TransposeConv(input, weights, [bias]) -> (output) {
+        /// One for each spatial axis. `pad_after` is zero, since `size` places the end.
+        window: Vec<Window>,
+        /// The output's spatial dimensions.
+        size: Vec<usize>,
+        /// Channels and filters are split into this many independent groups.
+        groups: usize,
+        /// How quantized sums are rescaled.
+        rounding: Rounding,
+        /// How a float input meets int8 weights.
+        hybrid: Hybrid,
+        /// Bounds on the result.
+        clamp: Bounds,
+    }
+
+    /// Multiplies `[.., depth]` by weights `[units, depth]` to give `[.., units]`. Otherwise as [`Conv`](Op::Conv).
+    23 => FullyConnected(input, weights, [bias]) -> (output) {
+        /// How quantized sums are rescaled.
+        rounding: Rounding,
+        /// How a float input meets int8 weights.
+        hybrid: Hybrid,
+        /// Bounds on the result.
+        clamp: Bounds,
+    }
+
+    /// Multiplies matrices `[.., m, k]` by `[.., k, n]`, broadcasting the leading dimensions. Quantized inputs give
+    /// a quantized output, or in a plain int32 output the sum as it is.
+    24 => MatMul(a, b) -> (output) {
+        /// Whether `a` is `[.., k, m]`.
+        transpose_a: bool,
+        /// Whether `b` is `[.., n, k]`.
+        transpose_b: bool,
+        /// How quantized sums are rescaled.
+        rounding: Rounding,
+    }
+
+    /// Pools each channel of `[batch, spatial.., channels]`, over two or three spatial axes.
+    25 => Pool(input) -> (output) {
+        /// What to make of each window.
+        function: PoolFunction,
+        /// One for each spatial axis.
+        window: Vec<Window>,
+        /// Whether padding counts as real zeros in a mean. Cells past the padding never count.
+        count_padding: bool,
+        /// Whether to keep a last window that overhangs the padding, provided that it starts before the input ends.
+        ceil: bool,
+        /// Bounds on the result.
+        clamp: Bounds,
+    }
+
+    /// Resamples `[batch, height, width, channels]`. Output cell `i` reads at `i * input size / output size`.
+    26 => Resize(input) -> (output) {
+        /// How to read between cells.
+        method: ResizeMethod,
+        /// The output's height.
+        height: usize,
+        /// The output's width.
+        width: usize,
+        /// Whether the ratio is of the sizes less one, so that corners meet. `Nearest` then rounds instead of flooring.
+        align_corners: bool,
+        /// Whether coordinates are those of the centres of cells.
+        half_pixel: bool,
+    }
+
+    /// Reduces along some axes, which stay as dimensions of size 1.
+    30 => Reduce(input) -> (output) {
+        /// How elements combine.
+        function: ReduceFunction,
+        /// The axes, in increasing order.
+        axes: Vec<usize>,
+    }
+
+    /// Gives the index, as int32 or int64, of the first extreme value along an axis, which stays with size 1.
+    31 => ArgReduce(input) -> (output) {
+        /// Which extreme to find.
+        function: Extreme,
+        /// The axis.
+        axis: usize,
+    }
+
+    /// Gives running sums along an axis.
+    32 => CumulativeSum(input) -> (output) {
+        /// The axis.
+        axis: usize,
+        /// Whether each sum leaves out its own element.
+        exclusive: bool,
+        /// Whether sums run from the end.
+        reverse: bool,
+    }
+
+    /// Gives the `k` most extreme values along the last axis in order, and their int32 indices. Of equal values, the
+    /// earlier comes first.
+    33 => TopK(input) -> (values, indices) {
+        /// Which extreme comes first.
+        function: Extreme,
+        /// How many to keep.
+        k: usize,
+    }
+
+    /// `exp(beta * x) / sum(exp(beta * x))` along an axis.
+    ///
+    /// 8-bit tensors use fixed-point arithmetic. int16 tensors interpolate in the two tables, which only they have.
+    34 => Softmax(input, [exp_table], [reciprocal_table]) -> (output) {
+        /// The axis.
+        axis: usize,
+        /// The factor on the input, above zero.
+        beta: f32,
+    }
+
+    /// The logarithm of [`Softmax`](Op::Softmax).
+    35 => LogSoftmax(input) -> (output) {
+        /// The axis.
+        axis: usize,
+        /// The factor on the input, above zero.
+        beta: f32,
+    }
+
+    /// `(x - mean) / sqrt(variance + epsilon) * scale + bias` along the last axis, whose size `scale` and `bias` have.
+    36 => LayerNorm(input, [scale], [bias]) -> (output) {
+        /// Keeps the divisor above zero.
+        epsilon: f32,
+    }
+
+    /// `x / max(sqrt(sum(x^2)), epsilon)` along the last axis.
+    37 => L2Normalize(input) -> (output) {
+        /// The least divisor.
+        epsilon: f32,
+    }
+
+    /// Gives the same elements another shape.
+    40 => Reshape(input) -> (output) {
+        /// The output's shape.
+        shape: Shape,
+    }
+
+    /// Reorders the axes: the output's axis `i` is the input's axis `permutation[i]`.
+    41 => Transpose(input) -> (output) {
+        /// Each axis once.
+        permutation: Vec<usize>,
+    }
+
+    /// Along each axis, output cell `i` is input cell `start + i * step`.
+    42 => Slice(input) -> (output) {
+        /// The first cell along each axis.
+        starts: Vec<usize>,
+        /// The step along each axis. A negative one reverses.
+        steps: Vec<i64>,
+        /// The output's shape.
+        shape: Shape,
+    }
+
+    /// Joins tensors along an axis.
+    43 => Concat([inputs..]) -> (output) {
+        /// The axis.
+        axis: usize,
+    }
+
+    /// Adds cells around a tensor. In `Constant` mode they hold the one element of `value`, or else real zero.
+    44 => Pad(input, [value]) -> (output) {
+        /// What fills the new cells.
+        mode: PadMode,
+        /// Cells added before each axis.
+        before: Vec<usize>,
+        /// Cells added after each axis.
+        after: Vec<usize>,
+    }
+
+    /// Repeats a tensor by the rule of broadcasting.
+    45 => Broadcast(input) -> (output) {
+        /// The output's shape.
+        shape: Shape,
+    }
+
+    /// Takes slices along an axis, at int32 or int64 indices. A negative index counts from the end.
+    ///
+    /// The output's shape is `input[..axis] + indices[batch_dims..] + input[axis + 1..]`.
+    46 => Gather(input, indices) -> (output) {
+        /// The axis.
+        axis: usize,
+        /// The leading dimensions that `input` and `indices` share.
+        batch_dims: usize,
+    }
+
+    /// Takes the slices that each row of `indices`, `[.., depth]`, addresses. A negative index counts from the end.
+    ///
+    /// The output's shape is `indices[..-1] + input[batch_dims + depth..]`.
+    47 => GatherNd(input, indices) -> (output) {
+        /// The leading dimensions that `input` and `indices` share.
+        batch_dims: usize,
+    }
+
+    /// Copies `input`, then applies each slice of `updates` in order where [`GatherNd`](Op::GatherNd) would read it.
+    48 => ScatterNd(input, indices, updates) -> (output) {
+        /// How an update is applied.
+        function: ScatterFunction,
+    }
+
+    /// The discrete Fourier transform along the last axis but one of `[.., length, 1]` (real) or `[.., length, 2]`
+    /// (real and imaginary parts). The output is `[.., length, 2]`.
+    60 => Fourier(input) -> (output) {
+        /// Whether to transform back, dividing by the length.
+        inverse: bool,
+    }
+
+    /// An operator that a model file names and only a third party's backend knows. Its outputs are as declared.
+    100 => Custom([inputs..]) -> ([outputs..]) {
+        /// The name in the model file.
+        name: String,
+        /// Its options, as the model file stores them.
+        options: Vec<u8>,
+    }
+}
+
+impl Op {
+    /// A [`Binary`](Op::Binary) without a clamp.
+    pub const fn binary(function: BinaryFunction) -> Self {
+        Self::Binary { function, rounding: Rounding::Double, clamp: Bounds::NONE }
+    }
+
+    /// The `clamp` attribute, for operators that have one.
+    pub fn clamp_mut(&mut self) -> Option<&mut Bounds> {
+        match self {
+            Self::Binary { clamp, .. }
+            | Self::Conv { clamp, .. }
+            | Self::DepthwiseConv { clamp, .. }
+            | Self::TransposeConv { clamp, .. }
+            | Self::FullyConnected { clamp, .. }
+            | Self::Pool { clamp, .. } => Some(clamp),
+            _ => None,
+        }
+    }
+}
+
+/// The operator's name and, where an attribute picks one of a family, that too: `Conv`, `Binary.Add`.
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let member: &dyn fmt::Debug = match self {
+            Self::Unary { function } => function,
+            Self::Binary { function, .. } => function,
+            Self::Compare { function } => function,
+            Self::Pool { function, .. } => function,
+            Self::Resize { method, .. } => method,
+            Self::Reduce { function, .. } => function,
+            Self::ArgReduce { function, .. } => function,
+            Self::Custom { name, .. } => name,
+            _ => return f.write_str(self.signature().name),
+        };
+        write!(f, "{}.{member:?}", self.signature().name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn conv() -> Op {
+        Op::Conv {
+            window: vec![Window { size: 3, stride: 2, dilation: 4, pad_before: 5, pad_after: 6 }, Window::new(1)],
+            groups: 7,
+            rounding: Rounding::Narrow,
+            hybrid: Hybrid::Off,
+            clamp: Bounds { min: 0.0, max: f64::INFINITY },
+        }
+    }
+
+    #[test]
+    fn operators_survive_encoding() {
+        let custom = Op::Custom { name: "Größe".into(), options: vec![0, 255] };
+        let slice = Op::Slice { starts: vec![4], steps: vec![-2], shape: [3].into() };
+        for op in [conv(), custom, slice, Op::Cast, Op::Softmax { axis: 1, beta: 0.1 }] {
+            assert_eq!(op.encode().id, op.signature().id);
+            assert_eq!(Op::decode(&op.encode()), Ok(op));
+        }
+    }
+
+    #[test]
+    fn anything_from_a_newer_version_is_refused() {
+        assert_eq!(Op::decode(&EncodedOp { id: 9999, attributes: vec![] }), Err(UnknownOp::Operator(9999)));
+
+        let mut extra = conv().encode();
+        extra.attributes.push(AttributeValue::Ints(vec![1]));
+        assert_eq!(Op::decode(&extra), Err(UnknownOp::Attributes("Conv")));
+
+        let mut new_value = conv().encode();
+        new_value.attributes[2] = AttributeValue::Ints(vec![99]);
+        assert_eq!(Op::decode(&new_value), Err(UnknownOp::Value { operator: "Conv", attribute: "rounding" }));
+    }
+}

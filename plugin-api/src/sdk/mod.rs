@@ -1,0 +1,87 @@
+//! Writing a backend in safe Rust.
+//!
+//! Implement [`Backend`], and export it from a `cdylib` with [`export_backend!`](crate::export_backend). A backend
+//! that runs one workload for each node takes [`Schedule`] as its program, and compiles with [`Schedule::per_node`].
+
+mod call;
+mod description;
+mod error;
+mod export;
+mod host;
+mod schedule;
+mod threads;
+
+pub use call::{Call, Inputs, Outputs, Profiler};
+pub use description::{Description, Name, OptionInfo, Options};
+pub use error::{Error, Result};
+pub use export::entry;
+pub use host::{Host, LogLevel};
+pub use schedule::{Schedule, ScheduleBuilder, Step, Workload};
+pub use threads::Threads;
+
+use crate::{NodeRef, Subgraph};
+
+/// An open device that compiles graphs.
+pub trait Backend: Sized + Send + Sync + 'static {
+    /// The backend's id, version and options.
+    const DESCRIPTION: Description;
+
+    /// What a partition compiles to.
+    type Program: Program;
+
+    /// Fails if the library was built for a kind of machine on which it has no backend. It then claims no id.
+    fn offered() -> Result<()> {
+        Ok(())
+    }
+
+    /// Opens the device, or says with [`Error::Unsupported`] why it is unavailable here.
+    fn open(host: Host, options: &Options) -> Result<Self>;
+
+    /// What the backend runs on, for people to read.
+    fn device_name(&self) -> String;
+
+    /// Promises that [`compile`](Self::compile) takes the node, or says with [`Error::Unsupported`] why it does not.
+    fn supports(&self, node: NodeRef<'_>) -> Result<()>;
+
+    /// Compiles a graph of supported nodes. If this fails, the host gives the nodes to other backends.
+    fn compile(&self, graph: &Subgraph) -> Result<Self::Program>;
+}
+
+/// A compiled partition, which many threads may run at once.
+pub trait Program: Send + Sync + 'static {
+    /// What each caller needs for itself.
+    type Instance: Send;
+
+    /// The host memory that each run needs as [`Call::scratch`].
+    fn scratch_bytes(&self) -> usize {
+        0
+    }
+
+    /// The memory that each instance allocates, for reports.
+    fn instance_bytes(&self) -> usize {
+        0
+    }
+
+    /// Makes what one caller needs.
+    fn instantiate(&self) -> Result<Self::Instance>;
+
+    /// Computes the outputs from the inputs, without allocating.
+    fn run(&self, instance: &mut Self::Instance, call: Call<'_>) -> Result<()>;
+}
+
+/// Exports a [`Backend`] from a `cdylib`. Use it once, at the root of the crate.
+#[macro_export]
+macro_rules! export_backend {
+    ($backend:ty) => {
+        use $crate::sdk::abi_stable;
+
+        #[abi_stable::export_root_module]
+        fn armnn_root_module() -> $crate::abi::RootModuleRef {
+            let module = $crate::abi::RootModule { entry: $crate::sdk::entry::<$backend> };
+            abi_stable::prefix_type::PrefixTypeTrait::leak_into_prefix(module)
+        }
+    };
+}
+
+#[doc(hidden)]
+pub use abi_stable;

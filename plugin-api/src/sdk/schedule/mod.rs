@@ -1,0 +1,96 @@
+//! A ready-made [`Program`](super::Program) for backends that compute in host memory: workloads that run in order,
+//! with the tensors between them planned into one arena.
+
+mod builder;
+mod run;
+
+pub use builder::ScheduleBuilder;
+
+use super::{Call, Result};
+use crate::{Constant, NodeRef, Op, Subgraph, TensorId};
+
+/// The computation of one node, or of a fused group. Any closure over a [`Call`] is one.
+pub trait Workload: Send + Sync + 'static {
+    /// The memory that each run needs as [`Call::scratch`].
+    fn scratch_bytes(&self) -> usize {
+        0
+    }
+
+    /// Writes every output. It is not called if all the outputs are empty.
+    fn run(&self, call: Call<'_>) -> Result<()>;
+}
+
+impl<F: Fn(Call<'_>) -> Result<()> + Send + Sync + 'static> Workload for F {
+    fn run(&self, call: Call<'_>) -> Result<()> {
+        self(call)
+    }
+}
+
+/// A workload with the tensors that it reads and writes.
+pub struct Step {
+    /// The name of the kernel, for profiles.
+    pub label: String,
+    /// The indices of the nodes that it computes.
+    pub nodes: Vec<u32>,
+    /// What it reads. Leave out constants that it has packed, so that the host can free them.
+    pub inputs: Vec<Option<TensorId>>,
+    /// What it writes.
+    pub outputs: Vec<TensorId>,
+    /// The computation.
+    pub workload: Box<dyn Workload>,
+}
+
+/// Workloads that run in order.
+pub struct Schedule {
+    steps: Vec<PlacedStep>,
+    /// Outputs that are aliases of something with another home, by index, and so are copied at the end.
+    copies: Vec<(Slot, usize)>,
+    input_bytes: Vec<usize>,
+    output_bytes: Vec<usize>,
+    arena_bytes: usize,
+}
+
+struct PlacedStep {
+    label: String,
+    /// The name of the first node, for errors.
+    name: String,
+    nodes: Vec<u32>,
+    inputs: Vec<Slot>,
+    outputs: Vec<Slot>,
+    scratch: Slot,
+    workload: Box<dyn Workload>,
+}
+
+/// Where a tensor lies during a run.
+#[derive(Clone)]
+enum Slot {
+    Empty,
+    Constant(Constant),
+    Input(usize),
+    Output(usize),
+    Arena { offset: usize, bytes: usize },
+}
+
+impl Schedule {
+    /// Runs one workload for each node, with the node's inputs and outputs. A reshape is an alias, and needs none.
+    pub fn per_node(
+        graph: &Subgraph,
+        mut workload: impl FnMut(NodeRef<'_>) -> Result<Box<dyn Workload>>,
+    ) -> Result<Self> {
+        let mut builder = ScheduleBuilder::new(graph);
+        for (node, index) in graph.nodes.iter().zip(0..) {
+            if let (Op::Reshape { .. }, &[Some(input)]) = (&node.op, &node.inputs[..]) {
+                builder.alias(node.outputs[0], input)?;
+                continue;
+            }
+            builder.push(Step {
+                label: node.op.to_string(),
+                nodes: vec![index],
+                inputs: node.inputs.clone(),
+                outputs: node.outputs.clone(),
+                workload: workload(graph.node(index as usize))?,
+            })?;
+        }
+        builder.finish()
+    }
+}
