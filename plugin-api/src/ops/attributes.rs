@@ -312,3 +312,21 @@ wire_enum! {
         Bilinear = 2,
     }
 }
+
+wire_enum! {
+    /// The function that an LSTM applies to its cell gate and its cell.
+    LstmActivation {
+        /// `x`.
+        Identity = 1,
+        /// `max(x, 0)`.
+        Relu = 2,
+        /// `clamp(x, -1, 1)`.
+        Relu1 = 3,
+        /// `clamp(x, 0, 6)`.
+        Relu6 = 4,
+        /// The hyperbolic tangent.
+        Tanh = 5,
+        /// `1 / (1 + e^-x)`.
+        Sigmoid = 6,
+    }
+}

@@ -17,6 +17,7 @@
 mod attributes;
 mod declare;
 mod encoding;
+pub mod lstm;
 
 use std::fmt;
 
@@ -250,6 +251,23 @@ declare::operators! {
         epsilon: f32,
     }
 
+    /// `x / (bias + alpha * sum(x^2))^beta`, for floats, with the sum over a box around each element.
+    ///
+    /// Along each axis the box reaches `before` cells back and `after` cells on, as far as the tensor goes. So it
+    /// normalizes across channels, within each channel, or both.
+    38 => LocalResponseNorm(input) -> (output) {
+        /// How far the box reaches back along each axis.
+        before: Vec<usize>,
+        /// How far the box reaches on along each axis.
+        after: Vec<usize>,
+        /// Added to the weighted sum.
+        bias: f32,
+        /// The weight of the sum, which is not divided by the size of the box.
+        alpha: f32,
+        /// The exponent.
+        beta: f32,
+    }
+
     /// Gives the same elements another shape.
     40 => Reshape(input) -> (output) {
         /// The output's shape.
@@ -323,6 +341,92 @@ declare::operators! {
     60 => Fourier(input) -> (output) {
         /// Whether to transform back, dividing by the length.
         inverse: bool,
+    }
+
+    /// Runs a long short-term memory over `[batch, time, depth]`, from the state `hidden`, `[batch, size]`, and `cell`,
+    /// `[batch, units]`. It gives each step's hidden state as `[batch, time, size]`, and the state after the last.
+    /// [`lstm`] numbers the ports.
+    ///
+    /// Each gate has weights `[units, depth]` and recurrent weights `[units, size]`. Its peephole, norm and bias are
+    /// `[units]`. With `g` for `activation`, one step is:
+    ///
+    /// ```text
+    /// gate(c) = normalize(weights . x + recurrent . hidden + peephole * c) * norm + bias
+    /// f = sigmoid(forget_gate(cell));  i = sigmoid(input_gate(cell)), or 1 - f if there is no input gate
+    /// cell = clip(f * cell + i * g(cell_gate))
+    /// hidden = clip(projection . (sigmoid(output_gate(cell)) * g(cell)) + projection_bias)
+    /// ```
+    ///
+    /// Absent terms drop out. `normalize` comes with the norms, which all gates have or none: it gives the units mean 0
+    /// and variance 1. Without a projection, `[size, units]`, `size` is `units` and `hidden` is not clipped.
+    ///
+    /// A float input takes float weights, or int8 matrices and peepholes as `hybrid` says. An int8 input takes int8
+    /// matrices and hidden state, int16 peepholes and norms, int32 biases, an int16 cell whose scale is a power of two,
+    /// and `Tanh`. It follows `integer::LstmRule`.
+    70 => Lstm(
+        input, hidden, cell,
+        [input_weights], forget_weights, cell_weights, output_weights,
+        [input_recurrent], forget_recurrent, cell_recurrent, output_recurrent,
+        [input_peephole], [forget_peephole], [output_peephole],
+        [input_bias], [forget_bias], [cell_bias], [output_bias],
+        [projection], [projection_bias],
+        [input_norm], [forget_norm], [cell_norm], [output_norm]
+    ) -> (output, last_hidden, last_cell) {
+        /// Whether the input and the output have time before the batch.
+        time_major: bool,
+        /// The function of the cell gate and of the cell.
+        activation: LstmActivation,
+        /// The greatest real magnitude of the cell, or 0 for no limit.
+        cell_clip: f32,
+        /// The greatest real magnitude of the projection, or 0 for no limit.
+        projection_clip: f32,
+        /// How a float input meets int8 weights.
+        hybrid: Hybrid,
+        /// For an int8 input with norms, the scales of the input, forget, cell and output gates before they are
+        /// normalized. Otherwise empty.
+        gate_scales: Vec<f32>,
+        /// For an int8 input, the scale of the hidden state before the projection. Otherwise 0.
+        hidden_scale: f32,
+        /// The zero point that goes with `hidden_scale`.
+        hidden_zero_point: i32,
+    }
+
+    /// One step of the older uint8 LSTM, after a [`FullyConnected`](Op::FullyConnected) has computed its gates.
+    ///
+    /// `gates` is `[.., 4 * units]`, in the order input, cell, forget, output, and is int16 with scale `2^-12`. The cells
+    /// are `[.., units]`, in int16 with scale `2^-11`. `hidden` has their shape, in uint8 with scale `2^-7` and zero
+    /// point 128. It follows `integer::basic_lstm_cell`.
+    71 => BasicLstmCell(gates, cell) -> (hidden, next_cell)
+
+    /// Decodes the boxes of a single-shot detector, and keeps the best of those that overlap. All tensors are f32.
+    ///
+    /// `encodings` is `[1, boxes, 4 or more]` and `anchors` is `[boxes, 4]`, both as `y, x, height, width`. A box has its
+    /// centre at `y / scale_y * anchor_height + anchor_y` and the height `exp(height / scale_height) * anchor_height`,
+    /// and likewise across. `scores` is `[1, boxes, classes]`, or has one more column, first, that is skipped.
+    ///
+    /// Suppression takes the boxes that score at least `score_threshold`, best first, and drops each whose intersection
+    /// over union with one that was kept is above `iou_threshold`. Of equal scores, the earlier class and box come first.
+    ///
+    /// With `n = max_detections * classes_per_detection`, the outputs are `[1, n, 4]` as `top, left, bottom, right`,
+    /// `[1, n]`, `[1, n]` and `[1]`. Unused rows are zero.
+    80 => DetectionPostProcess(encodings, scores, anchors) -> (boxes, classes, confidences, count) {
+        /// The number of classes, without the background.
+        classes: usize,
+        /// The most detections to give.
+        max_detections: usize,
+        /// Whether to suppress within each class, and then keep the best of all. Otherwise each box competes once, with
+        /// its best score.
+        per_class: bool,
+        /// With `per_class`, the most detections of one class.
+        detections_per_class: usize,
+        /// Without `per_class`, the rows that each detection takes, for its best classes.
+        classes_per_detection: usize,
+        /// The least score of a detection.
+        score_threshold: f32,
+        /// The greatest overlap of two detections, above 0 and at most 1.
+        iou_threshold: f32,
+        /// The divisors of an encoding's `y`, `x`, `height` and `width`.
+        scales: Vec<f32>,
     }
 
     /// An operator that a model file names and only a third party's backend knows. Its outputs are as declared.
