@@ -77,8 +77,12 @@ wire_enum! {
         Narrow = 4,
         /// The product in f64, with ties away from zero.
         F64Away = 5,
-        /// The product in f32, with ties to even.
+        /// The multiplier and the product in f32, with ties to even.
         F32Even = 6,
+        /// `Double`, but a product of two scales is rounded to f32 before it is divided by the output's.
+        DoubleF32Scales = 7,
+        /// `Narrow`, with the scales multiplied as in `DoubleF32Scales`.
+        NarrowF32Scales = 8,
     }
 }
 

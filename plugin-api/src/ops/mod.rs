@@ -362,7 +362,7 @@ declare::operators! {
     ///
     /// A float input takes float weights, or int8 matrices and peepholes as `hybrid` says. An int8 input takes int8
     /// matrices and hidden state, int16 peepholes and norms, int32 biases, an int16 cell whose scale is a power of two,
-    /// and `Tanh`. It follows `integer::LstmRule`.
+    /// and `Tanh`. It follows [`LstmRule`](crate::integer::LstmRule).
     70 => Lstm(
         input, hidden, cell,
         [input_weights], forget_weights, cell_weights, output_weights,
@@ -395,7 +395,7 @@ declare::operators! {
     ///
     /// `gates` is `[.., 4 * units]`, in the order input, cell, forget, output, and is int16 with scale `2^-12`. The cells
     /// are `[.., units]`, in int16 with scale `2^-11`. `hidden` has their shape, in uint8 with scale `2^-7` and zero
-    /// point 128. It follows `integer::basic_lstm_cell`.
+    /// point 128. It follows [`basic_lstm_cell`](crate::integer::basic_lstm_cell).
     71 => BasicLstmCell(gates, cell) -> (hidden, next_cell)
 
     /// Decodes the boxes of a single-shot detector, and keeps the best of those that overlap. All tensors are f32.

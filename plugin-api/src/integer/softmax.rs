@@ -1,0 +1,175 @@
+//! Softmax and its logarithm, a row at a time. Rows are iterators over stored values, so they can have any stride.
+
+use super::Multiplier;
+use super::fixed::{self, LONG, SHORT, shift_right};
+use crate::DataType;
+
+/// The softmax of 8-bit values, in fixed point.
+///
+/// Each value's distance below the row's greatest is scaled to Q5.26, where it has a Q0.31 exponential. Those are
+/// rounded to 19 fractional bits and summed. A distance that might not fit in Q5.26 counts as infinite.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Softmax8 {
+    to_q5: Multiplier,
+    /// The greatest distance that counts.
+    reach: i32,
+    exponentials: [i32; 256],
+}
+
+impl Softmax8 {
+    /// The fractional bits of the sum.
+    const SUM_BITS: i32 = 19;
+
+    /// The rule for an input of this scale.
+    pub fn new(input_scale: f32, beta: f32) -> Self {
+        let to_q5 = Multiplier::new(libm::ldexp(f64::from(beta) * f64::from(input_scale), 26).min(i32::MAX.into()));
+        let reach = libm::ldexp(31.0, to_q5.shift - 5) as i32;
+        let exponential = |distance: usize| match distance as i64 {
+            distance if distance > reach.into() => 0,
+            distance => LONG.exp(to_q5.double(-distance).into(), 5) as i32,
+        };
+        Self { to_q5, reach, exponentials: std::array::from_fn(exponential) }
+    }
+
+    /// The Q0.31 exponential for each distance below a row's greatest value.
+    pub fn exponentials(&self) -> &[i32; 256] {
+        &self.exponentials
+    }
+
+    /// The row's greatest value, and the sum of its exponentials.
+    fn survey(&self, row: impl Iterator<Item = i32> + Clone) -> (i32, i64) {
+        let greatest = row.clone().max().unwrap_or(0);
+        let term = |value: i32| shift_right(self.exponentials[(greatest - value) as usize].into(), 31 - Self::SUM_BITS);
+        (greatest, row.map(term).sum::<i64>().max(1 << Self::SUM_BITS))
+    }
+
+    /// The stored probabilities. `output` has 8 or 16 bits, and its whole range stands for 0 to 1.
+    pub fn row(&self, row: impl Iterator<Item = i32> + Clone, output: DataType) -> impl Iterator<Item = i32> {
+        let (greatest, sum) = self.survey(row.clone());
+        let (inverse, exponent) = fixed::reciprocal(sum);
+        let bits = 8 * output.size() as i32;
+        let least = output.integer_range().map_or(0, |(least, _)| least as i32);
+        row.map(move |value| {
+            let share = LONG.mul(inverse, self.exponentials[(greatest - value) as usize].into());
+            least + (shift_right(share, exponent - Self::SUM_BITS + 31 - bits) as i32).min((1 << bits) - 1)
+        })
+    }
+
+    /// The centred logarithms of the probabilities, of scale `2^-4`: from -255 to 0.
+    pub fn log_row(&self, row: impl Iterator<Item = i32> + Clone) -> impl Iterator<Item = i32> {
+        let (greatest, sum) = self.survey(row.clone());
+        let log_sum = fixed::log(sum, Self::SUM_BITS);
+        row.map(move |value| match greatest - value {
+            distance if distance > self.reach => -255,
+            distance => {
+                let logarithm = i64::from(self.to_q5.double((-distance).into())) - log_sum;
+                shift_right(logarithm, 22).clamp(-255, 0) as i32
+            }
+        })
+    }
+}
+
+/// The softmax of int16 values, which interpolates in two tables of Q0.15 numbers. The output's scale is `2^-15`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Softmax16 {
+    /// Takes a distance of 10 to 65535.
+    to_table: Multiplier,
+}
+
+impl Softmax16 {
+    /// The entries of each table: the ends of 512 intervals.
+    pub const TABLE_SIZE: usize = 513;
+
+    /// The rule for an input of this scale.
+    pub fn new(input_scale: f32, beta: f32) -> Self {
+        Self { to_table: Multiplier::new(f64::from(input_scale * beta) / (10.0 / 65535.0)) }
+    }
+
+    /// `e^x` from -10 to 0.
+    pub fn exp_table() -> Vec<i16> {
+        table(libm::exp, -10.0, 0.0)
+    }
+
+    /// `1 / (1 + x)` from 0 to 1.
+    pub fn reciprocal_table() -> Vec<i16> {
+        table(|x| 1.0 / (1.0 + x), 0.0, 1.0)
+    }
+
+    /// The stored probabilities.
+    ///
+    /// # Panics
+    /// If a table has fewer than [`TABLE_SIZE`](Self::TABLE_SIZE) entries.
+    pub fn row(
+        self,
+        row: impl Iterator<Item = i32> + Clone,
+        exp_table: &[i16],
+        reciprocal_table: &[i16],
+    ) -> impl Iterator<Item = i32> {
+        let greatest = row.clone().max().unwrap_or(0);
+        let exponential = move |value: i32| {
+            interpolate(exp_table, i64::from(self.to_table.double((value - greatest).into())) + 32767)
+        };
+        let sum = row.clone().map(exponential).sum::<i64>().max(1);
+        let exponent = sum.ilog2();
+        // The sum as a number from 1 to 2, with 16 fractional bits.
+        let mantissa = (((i128::from(sum) << 17 >> exponent) + 1) >> 1) as i64;
+        let inverse = interpolate(reciprocal_table, mantissa - (3 << 15));
+        row.map(move |value| ((exponential(value) * inverse + (1 << exponent >> 1)) >> exponent).clamp(0, 32767) as i32)
+    }
+}
+
+/// Samples a function. Each entry but the last is moved by half the error at the middle of its interval.
+fn table(function: fn(f64) -> f64, start: f64, end: f64) -> Vec<i16> {
+    let intervals = Softmax16::TABLE_SIZE - 1;
+    let at = |index: f64| function(start + index * (end - start) / intervals as f64) * 32768.0;
+    let entry = |index: usize| {
+        let (index, sample) = (index as f64, at(index as f64).round());
+        let error = ((sample + at(index + 1.0)) / 2.0).round() - at(index + 0.5).round();
+        sample - (error / 2.0).round()
+    };
+    (0..intervals).map(entry).chain([at(intervals as f64).round()]).map(|value| value as i16).collect()
+}
+
+/// Saturates `x` to 16 bits. The upper nine pick an interval, and the rest interpolate, with ties upwards.
+fn interpolate(table: &[i16], x: i64) -> i64 {
+    let x = SHORT.saturate(x) + 32768;
+    let [start, end] = [0, 1].map(|side| i64::from(table[(x >> 7) as usize + side]));
+    start + (((end - start) * (x & 127) + 64) >> 7)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::iter::repeat_n;
+
+    use super::*;
+
+    // The probabilities of 0, 1 and 2 are 0.0900, 0.2447 and 0.6652.
+    const ROW: [i32; 3] = [-10, 0, 10];
+
+    #[test]
+    fn eight_bits_in_give_any_width_out() {
+        let rule = Softmax8::new(0.05, 2.0);
+        assert!(rule.row(ROW.into_iter(), DataType::U8).eq([23, 63, 170]));
+        assert!(rule.row(ROW.into_iter(), DataType::I8).eq([-105, -65, 42]));
+        assert!(rule.row(ROW.into_iter(), DataType::I16).eq([-26868, -16729, 10829]));
+        assert!(rule.log_row(ROW.into_iter()).eq([-39, -23, -7]));
+    }
+
+    #[test]
+    fn long_rows_and_extreme_scales_give_the_true_result() {
+        let rule = Softmax8::new(0.1, 1.0);
+        assert!(rule.row(repeat_n(7, 600), DataType::U8).all(|value| value == 0));
+        assert!(rule.row(repeat_n(7, 16384), DataType::I16).all(|value| value == -32764));
+        assert!(rule.log_row(repeat_n(7, 16384)).all(|value| value == -155));
+        assert!(Softmax8::new(1e30, 1.0).row(ROW.into_iter(), DataType::U8).eq([0, 0, 255]));
+        assert!(Softmax8::new(1e-35, 1.0).row(ROW.into_iter(), DataType::U8).eq([85; 3]));
+    }
+
+    #[test]
+    fn sixteen_bits_are_within_three_steps() {
+        let (exp, reciprocal) = (Softmax16::exp_table(), Softmax16::reciprocal_table());
+        assert_eq!([exp[0], exp[512], reciprocal[0], reciprocal[512]], [2, 32767, 32767, 16384]);
+        let row = Softmax16::new(0.1, 1.0).row(ROW.into_iter(), &exp, &reciprocal);
+        assert!(row.zip([2950, 8019, 21799]).all(|(actual, exact)| (actual - exact).abs() <= 3));
+    }
+}
