@@ -1,0 +1,268 @@
+//! Owning handles over the C contract, for plugins in any language.
+//!
+//! A plugin is trusted to keep the contract, and the `unsafe` blocks here rely on that. They keep the host's side by
+//! ownership: an instance holds its program, a program its device, and each is freed once.
+#![allow(unsafe_code)]
+
+use std::mem::{MaybeUninit, offset_of};
+use std::ptr;
+use std::sync::Arc;
+
+use armnn_plugin_api::Subgraph;
+use armnn_plugin_api::abi::*;
+use armnn_plugin_api::sdk::LogLevel;
+
+use super::{BackendInfo, OptionInfo, Source};
+use crate::{Error, Result};
+
+/// A backend that has described itself, and is not open yet.
+pub(crate) struct Plugin {
+    pub(crate) info: BackendInfo,
+    pub(crate) evaluates_constants: bool,
+    pub(super) build: u64,
+    /// Has every entry that the contract requires.
+    table: RawPlugin,
+}
+
+/// Calls a required entry of a checked table.
+macro_rules! call {
+    ($plugin:expr, $entry:ident($($argument:expr),*)) => {
+        ($plugin.table.$entry.expect("the table was checked when it was read"))($($argument),*)
+    };
+}
+
+impl Plugin {
+    /// Reads a plugin's table and description, or says why it gives no backend.
+    pub(super) fn new(entry: EntryPoint, source: Source) -> Result<Self, String> {
+        let table = read_table(entry())?;
+        let mut description = ptr::null();
+        // SAFETY: see the module.
+        with_sink(|sink| unsafe { table.describe.map_or(Status::FAILED, |describe| describe(&mut description, sink)) })
+            .map_err(|failure| failure.message)?;
+        // SAFETY: see the module. A description lives as long as its library, which is never closed.
+        let description = unsafe { sized::<RawDescription>(description) }.ok_or("it gave no valid description")?;
+
+        // SAFETY: as above.
+        let text = |text: &RawStr| unsafe { text.text() }.into_owned();
+        // SAFETY: as above.
+        let (aliases, options) = unsafe { (description.aliases.get(), description.options.get()) };
+        let info = BackendInfo {
+            id: text(&description.id),
+            aliases: aliases.iter().map(text).collect(),
+            version: text(&description.version),
+            abi: (table.abi_major, table.abi_minor),
+            source,
+            options: options.iter().map(|raw| OptionInfo { key: text(&raw.key), help: text(&raw.help) }).collect(),
+        };
+        if info.id.is_empty() || !info.id.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+            return Err(format!("its id {:?} is not made of letters, digits and underscores", info.id));
+        }
+        let evaluates_constants = description.flags & RawDescription::EVALUATES_CONSTANTS != 0;
+        Ok(Self { info, evaluates_constants, build: description.build, table })
+    }
+
+    pub(crate) fn open(self: &Arc<Self>, threads: usize, options: &[(String, String)]) -> Result<Device> {
+        let raw = RawHost { size: size_of::<RawHost>(), threads, log, extension: no_extension };
+        let host = Arc::new(Services { raw, backend: self.info.id.clone() });
+        let options: Vec<_> =
+            options.iter().map(|(key, value)| RawOption { key: RawStr::of(key), value: RawStr::of(value) }).collect();
+        let mut raw = ptr::null();
+        let services = Arc::as_ptr(&host).cast();
+        // SAFETY: see the module. The device keeps `host` until it has closed.
+        with_sink(|sink| unsafe { call!(self, open(services, RawSlice::new(&options), &mut raw, sink)) }).map_err(
+            |Failure { status, message }| match status {
+                Status::INVALID_OPTION => self.error(message),
+                _ => Error::Unavailable { backend: self.info.id.clone(), reason: message },
+            },
+        )?;
+        // SAFETY: see the module.
+        let name = unsafe { sized::<RawDevice>(raw).map(|device| device.name.text().into_owned()) };
+        let name = name.ok_or_else(|| self.error("it gave no valid device"))?;
+        Ok(Device { plugin: self.clone(), raw, name, _host: host })
+    }
+
+    fn error(&self, message: impl Into<String>) -> Error {
+        Error::Backend { backend: self.info.id.clone(), message: message.into() }
+    }
+}
+
+/// Copies as much of a plugin's table as both sides know. Entries that the plugin is too old to have are null.
+fn read_table(raw: *const RawPlugin) -> Result<RawPlugin, String> {
+    // SAFETY: see the module. Every version of the table starts with its size.
+    let size = unsafe { raw.cast::<usize>().as_ref() }.copied().ok_or("its entry point gave no table")?;
+    let mut table = MaybeUninit::<RawPlugin>::zeroed();
+    // SAFETY: the plugin's table has `size` bytes, and zeros are valid for every field.
+    let table = unsafe {
+        ptr::copy_nonoverlapping(raw.cast::<u8>(), table.as_mut_ptr().cast(), size.min(size_of::<RawPlugin>()));
+        table.assume_init()
+    };
+    if size >= offset_of!(RawPlugin, describe) && table.abi_major != ABI_MAJOR {
+        return Err(format!("it was built for ABI {}, and this host has ABI {ABI_MAJOR}", table.abi_major));
+    }
+    macro_rules! require_entries {
+        ($($entry:ident),+) => {
+            $(table.$entry.ok_or(concat!("its table has no `", stringify!($entry), "`"))?;)+
+        };
+    }
+    require_entries!(describe, open, close, supports, compile, release_program, instantiate, release_instance, run);
+    Ok(table)
+}
+
+/// A structure that starts with its size, if it is there and has all the fields of this version.
+///
+/// # Safety
+/// `raw` must be null, or point at as many valid bytes as it says, for `'a`.
+unsafe fn sized<'a, T>(raw: *const T) -> Option<&'a T> {
+    // SAFETY: the caller's promise is the same.
+    unsafe { (*raw.cast::<usize>().as_ref()? >= size_of::<T>()).then(|| &*raw) }
+}
+
+/// An open backend.
+pub(crate) struct Device {
+    pub(crate) plugin: Arc<Plugin>,
+    pub(crate) name: String,
+    raw: *const RawDevice,
+    _host: Arc<Services>,
+}
+
+// SAFETY: the contract lets any thread use a device, and at the same time.
+unsafe impl Send for Device {}
+// SAFETY: as above.
+unsafe impl Sync for Device {}
+
+impl Device {
+    pub(crate) fn id(&self) -> &str {
+        &self.plugin.info.id
+    }
+
+    /// Whether the backend takes a node, or its reason not to.
+    pub(crate) fn supports(&self, graph: &MarshalledGraph<'_>, node: usize) -> Result<(), String> {
+        // SAFETY: see the module.
+        let answer = with_sink(|sink| unsafe { call!(self.plugin, supports(self.raw, &graph.raw(), node, sink)) });
+        answer.map_err(|Failure { status, message }| {
+            if status != Status::UNSUPPORTED {
+                tracing::warn!("backend {} failed when asked about a node: {message}", self.id());
+            }
+            message
+        })
+    }
+
+    pub(crate) fn compile(self: &Arc<Self>, graph: &Subgraph) -> Result<Arc<Program>, String> {
+        let graph = MarshalledGraph::new(graph);
+        let mut raw = ptr::null();
+        // SAFETY: see the module.
+        with_sink(|sink| unsafe { call!(self.plugin, compile(self.raw, &graph.raw(), &mut raw, sink)) })
+            .map_err(|failure| failure.message)?;
+        // SAFETY: see the module.
+        let &RawProgram { scratch_bytes, instance_bytes, .. } =
+            unsafe { sized(raw) }.ok_or("it gave no valid program")?;
+        Ok(Arc::new(Program { device: self.clone(), raw, scratch_bytes, instance_bytes }))
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        // SAFETY: see the module.
+        unsafe { call!(self.plugin, close(self.raw)) }
+    }
+}
+
+/// A compiled partition.
+pub(crate) struct Program {
+    pub(crate) device: Arc<Device>,
+    pub(crate) scratch_bytes: usize,
+    pub(crate) instance_bytes: usize,
+    raw: *const RawProgram,
+}
+
+// SAFETY: the contract makes a program immutable, and lets threads share it.
+unsafe impl Send for Program {}
+// SAFETY: as above.
+unsafe impl Sync for Program {}
+
+impl Program {
+    pub(crate) fn instantiate(self: &Arc<Self>) -> Result<Instance> {
+        let plugin = &self.device.plugin;
+        let mut raw = ptr::null_mut();
+        // SAFETY: see the module.
+        with_sink(|sink| unsafe { call!(plugin, instantiate(self.raw, &mut raw, sink)) })
+            .map_err(|failure| plugin.error(failure.message))?;
+        Ok(Instance { program: self.clone(), raw })
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        // SAFETY: see the module.
+        unsafe { call!(self.device.plugin, release_program(self.raw)) }
+    }
+}
+
+/// One caller's state for a program.
+pub(crate) struct Instance {
+    program: Arc<Program>,
+    raw: *mut Opaque,
+}
+
+// SAFETY: the contract lets an instance move between threads.
+unsafe impl Send for Instance {}
+
+impl Instance {
+    /// # Safety
+    /// `call` must be valid by the contract for this program.
+    pub(crate) unsafe fn run(&mut self, call: &RawCall) -> Result<()> {
+        let plugin = &self.program.device.plugin;
+        // SAFETY: the caller vouches for the call, and `&mut self` keeps the instance on one thread.
+        with_sink(|sink| unsafe { call!(plugin, run(self.program.raw, self.raw, call, sink)) })
+            .map_err(|failure| plugin.error(failure.message))
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        // SAFETY: see the module.
+        unsafe { call!(self.program.device.plugin, release_instance(self.program.raw, self.raw)) }
+    }
+}
+
+struct Failure {
+    status: Status,
+    message: String,
+}
+
+/// Makes a call with a sink, which allocates only if the plugin writes to it.
+fn with_sink(call: impl FnOnce(*const RawSink) -> Status) -> Result<(), Failure> {
+    unsafe extern "C" fn write(context: *mut Opaque, text: RawStr) {
+        // SAFETY: the context is the string below, and the text is valid during this call.
+        unsafe { (*context.cast::<String>()).push_str(&text.text()) }
+    }
+    let mut message = String::new();
+    match call(&RawSink { context: (&raw mut message).cast(), write }) {
+        Status::OK => Ok(()),
+        status if message.is_empty() => {
+            Err(Failure { status, message: format!("status {}, with no reason", status.0) })
+        }
+        status => Err(Failure { status, message }),
+    }
+}
+
+#[repr(C)]
+struct Services {
+    raw: RawHost,
+    backend: String,
+}
+
+unsafe extern "C" fn log(host: *const RawHost, level: u32, message: RawStr) {
+    // SAFETY: `host` is the start of the services that `open` was given, and the text is valid during this call.
+    let (backend, message) = unsafe { (&(*host.cast::<Services>()).backend, message.text()) };
+    match LogLevel::from_code(level) {
+        Some(LogLevel::Error) => tracing::error!("{backend}: {message}"),
+        Some(LogLevel::Warn) => tracing::warn!("{backend}: {message}"),
+        Some(LogLevel::Info) => tracing::info!("{backend}: {message}"),
+        _ => tracing::debug!("{backend}: {message}"),
+    }
+}
+
+extern "C" fn no_extension(_host: *const RawHost, _id: RawStr) -> *const Opaque {
+    ptr::null()
+}

@@ -1,0 +1,67 @@
+//! Finds backends, loads them, and calls them through the C contract.
+
+mod adapter;
+mod discovery;
+mod library;
+
+use std::fmt;
+use std::path::PathBuf;
+
+pub(crate) use adapter::{Device, Instance, Plugin, Program};
+pub(crate) use discovery::{Found, discover};
+
+/// A backend that was found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BackendInfo {
+    /// The name by which it is asked for.
+    pub id: String,
+    /// Other names that select it.
+    pub aliases: Vec<String>,
+    /// Its own version.
+    pub version: String,
+    /// The major and minor version of the ABI that it was built with.
+    pub abi: (u16, u16),
+    /// Where it came from.
+    pub source: Source,
+    /// The options that it takes.
+    pub options: Vec<OptionInfo>,
+}
+
+/// An option of a backend.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct OptionInfo {
+    /// Its name.
+    pub key: String,
+    /// Its values and their effect.
+    pub help: String,
+}
+
+/// Where a backend's code is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// Linked into the program.
+    BuiltIn,
+    /// In a dynamic library.
+    Library(PathBuf),
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BuiltIn => f.pad("built-in"),
+            Self::Library(path) => path.display().fmt(f),
+        }
+    }
+}
+
+/// A library that gave no backend.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Rejection {
+    /// The library.
+    pub source: Source,
+    /// Why not.
+    pub reason: String,
+}

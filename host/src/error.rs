@@ -1,0 +1,138 @@
+//! What can go wrong between a model file and its results.
+
+use std::fmt::{self, Write};
+use std::path::PathBuf;
+
+use armnn_plugin_api::{AllocationError, DataType, TensorInfo};
+
+use crate::ImportError;
+use crate::graph::GraphError;
+
+/// The result of a call into this library.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a model could not be read, loaded or run.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)] // The messages say what each variant and field is.
+pub enum Error {
+    #[error("cannot read {}", path.as_ref().map_or("the model".into(), |path| path.display().to_string()))]
+    Import { path: Option<PathBuf>, source: ImportError },
+
+    #[error(transparent)]
+    Graph(#[from] GraphError),
+
+    #[error("node `{node}` ({operator}): {problem}")]
+    InvalidNode { node: String, operator: String, problem: String },
+
+    #[error("{}", describe_unsupported(nodes, suggestions))]
+    Unsupported {
+        nodes: Vec<UnsupportedNode>,
+        /// Backends that were found but not asked for.
+        suggestions: Vec<String>,
+    },
+
+    #[error("there is no {kind} `{name}`{}", suggest(name, known))]
+    UnknownName { kind: String, name: String, known: Vec<String> },
+
+    #[error("no backend is available{}", refusals.iter().map(|refusal| format!("; {refusal}")).collect::<String>())]
+    NoBackend { refusals: Vec<Refusal> },
+
+    #[error("backend {backend} is unavailable: {reason}")]
+    Unavailable { backend: String, reason: String },
+
+    #[error("backend {backend}: {message}")]
+    Backend { backend: String, message: String },
+
+    #[error("cannot search {} for backends", path.display())]
+    BackendFolder { path: PathBuf, source: std::io::Error },
+
+    #[error("cannot start {threads} threads: {reason}")]
+    Threads { threads: usize, reason: String },
+
+    #[error("the model has {expected} inputs, but {found} were given")]
+    InputCount { expected: usize, found: usize },
+
+    #[error("input {index} (`{name}`) must be {expected}, but is {found}")]
+    InputMismatch { index: usize, name: String, expected: String, found: String },
+
+    #[error("{info} takes {} bytes, but {found} were given", info.byte_size())]
+    DataSize { info: Box<TensorInfo>, found: usize },
+
+    #[error("{data_type} data must be aligned to {} bytes", data_type.size())]
+    Misaligned { data_type: DataType },
+
+    #[error("the tensor holds {found}, not {expected}")]
+    DataType { expected: DataType, found: DataType },
+
+    #[error(transparent)]
+    Allocation(#[from] AllocationError),
+}
+
+impl Error {
+    pub(crate) fn unknown_name<S: ToString>(kind: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
+        let known = known.into_iter().map(|name| name.to_string()).collect();
+        Self::UnknownName { kind: kind.into(), name: name.into(), known }
+    }
+}
+
+/// A node that cannot run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UnsupportedNode {
+    /// Its name.
+    pub name: String,
+    /// Its operator, types and shapes.
+    pub description: String,
+    /// Why the importer, or each backend, declined it.
+    pub refusals: Vec<Refusal>,
+}
+
+/// Why something was declined.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The backend that declined, or `None` if it never reached one.
+    pub backend: Option<String>,
+    /// The reason given.
+    pub reason: String,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.backend {
+            Some(backend) => write!(f, "{backend}: {}", self.reason),
+            None => f.write_str(&self.reason),
+        }
+    }
+}
+
+fn describe_unsupported(nodes: &[UnsupportedNode], suggestions: &[String]) -> String {
+    let mut text = match nodes.len() {
+        1 => "1 node is unsupported:".to_owned(),
+        count => format!("{count} nodes are unsupported:"),
+    };
+    for node in nodes {
+        let _ = write!(text, "\n  `{}`: {}", node.name, node.description);
+        for refusal in &node.refusals {
+            let _ = write!(text, "\n    {refusal}");
+        }
+    }
+    let declined_by_backends = nodes.iter().flat_map(|node| &node.refusals).any(|refusal| refusal.backend.is_some());
+    if declined_by_backends && suggestions.is_empty() {
+        text += "\nAdd a backend plugin that takes them.";
+    } else if declined_by_backends {
+        let _ = write!(text, "\nAdd {} to the list of backends.", suggestions.join(" or "));
+    }
+    text
+}
+
+fn suggest(name: &str, known: &[String]) -> String {
+    const MOST_LISTED: usize = 12;
+    let distance = |candidate: &&String| strsim::damerau_levenshtein(&name.to_lowercase(), &candidate.to_lowercase());
+    match known.iter().min_by_key(distance) {
+        None => "; there are none".into(),
+        Some(nearest) if known.len() == 1 || known.len() > MOST_LISTED => format!("; did you mean `{nearest}`?"),
+        Some(nearest) => format!("; did you mean `{nearest}`? The choices are {}", known.join(", ")),
+    }
+}

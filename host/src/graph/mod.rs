@@ -1,0 +1,60 @@
+//! Graphs of operators with fixed shapes, valid by construction.
+
+mod builder;
+mod error;
+mod infer;
+mod shorthand;
+
+use armnn_plugin_api::{GraphTensor, NodeRef, Subgraph, TensorId};
+pub use builder::GraphBuilder;
+pub(crate) use builder::constant_tensor;
+pub use error::{GraphError, Violation};
+
+/// Nodes whose types and shapes obey their operators' rules, each after those that it depends on.
+///
+/// Make one with a [`GraphBuilder`], and turn it into a [`Model`](crate::Model) to run it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Graph(Subgraph);
+
+impl Graph {
+    /// The nodes, in an order in which they can run.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = NodeRef<'_>> {
+        self.0.node_refs()
+    }
+
+    /// The tensors that each run is given.
+    pub fn inputs(&self) -> &[TensorId] {
+        &self.0.inputs
+    }
+
+    /// The tensors that each run gives. One may be an input, a constant or a repeat.
+    pub fn outputs(&self) -> &[TensorId] {
+        &self.0.outputs
+    }
+
+    /// A tensor's type, shape and constant data.
+    pub fn tensor(&self, id: TensorId) -> &GraphTensor {
+        &self.0[id]
+    }
+
+    pub(crate) fn data(&self) -> &Subgraph {
+        &self.0
+    }
+
+    /// Drops the nodes whose results are unused or already constant, and the data of unused constants.
+    pub(crate) fn prune(&mut self) {
+        let Subgraph { tensors, nodes, outputs, .. } = &mut self.0;
+        let mut used = vec![false; tensors.len()];
+        outputs.iter().for_each(|output| used[output.index()] = true);
+        nodes.reverse();
+        nodes.retain(|node| {
+            let needed = node.outputs.iter().any(|id| used[id.index()] && tensors[id.index()].constant.is_none());
+            if needed {
+                node.present_inputs().for_each(|input| used[input.index()] = true);
+            }
+            needed
+        });
+        nodes.reverse();
+        tensors.iter_mut().zip(used).filter(|(_, used)| !used).for_each(|(tensor, _)| tensor.constant = None);
+    }
+}

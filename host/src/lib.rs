@@ -1,0 +1,26 @@
+//! A neural-network inference runtime whose backends are plugins.
+//!
+//! A [`Model`] comes from a file or from a [`GraphBuilder`]. A [`Runtime`] finds backends, and loads the model onto
+//! them as a [`LoadedNetwork`]. Each thread runs that through a [`WorkingMemory`] of its own.
+
+mod backend;
+mod error;
+pub mod graph;
+mod import;
+pub mod model;
+mod partition;
+mod runtime;
+mod tensor;
+
+pub use armnn_plugin_api::abi::EntryPoint;
+pub use armnn_plugin_api::{
+    Constant, DataType, Element, ElementType, MAX_RANK, Node, NodeRef, Op, Quantization, Shape, TensorId, TensorInfo,
+    bf16, f16, ops,
+};
+pub use backend::{BackendInfo, OptionInfo, Rejection, Source};
+pub use error::{Error, Refusal, Result, UnsupportedNode};
+pub use graph::{Graph, GraphBuilder};
+pub use import::ImportError;
+pub use model::Model;
+pub use runtime::{LoadOptions, LoadedNetwork, Outputs, Runtime, RuntimeBuilder, Summary, WorkingMemory};
+pub use tensor::{Tensor, TensorView};

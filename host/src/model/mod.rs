@@ -1,0 +1,155 @@
+//! Models: graphs whose shapes may still be open, with control flow and recurrent state.
+//!
+//! A model is a list of steps. Most are *lowerings*: functions that add fixed-shape nodes to a graph once the shapes of
+//! their inputs are known. The runtime calls them again for each new set of shapes, so neither a lowering nor a backend
+//! ever meets an open dimension.
+
+mod builder;
+mod lowering;
+
+use std::fmt;
+use std::sync::Arc;
+
+use armnn_plugin_api::{ElementType, GraphTensor, Shape, TensorInfo};
+pub use builder::{ModelBuilder, Operation};
+pub(crate) use lowering::Folder;
+pub use lowering::{LowerError, Lowering};
+
+use crate::{Graph, TensorId};
+
+/// A network, ready to be loaded by a [`Runtime`](crate::Runtime). Cloning it is cheap.
+///
+/// It comes from a file, from a [`Graph`], or from a [`ModelBuilder`].
+#[derive(Clone)]
+pub struct Model(pub(crate) Arc<Body>);
+
+impl Model {
+    /// What each run must be given, in order.
+    pub fn inputs(&self) -> &[Input] {
+        &self.0.inputs
+    }
+
+    /// The names of what each run gives, in order.
+    pub fn output_names(&self) -> &[String] {
+        &self.0.output_names
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model").field("inputs", &self.inputs()).field("outputs", &self.output_names()).finish()
+    }
+}
+
+/// Inputs and outputs are named `input_0`, `output_0` and so on.
+impl From<Graph> for Model {
+    fn from(graph: Graph) -> Self {
+        let mut builder = ModelBuilder::new();
+        let inputs: Vec<_> = (graph.inputs().iter().enumerate())
+            .map(|(index, &id)| builder.input(Input::fixed(format!("input_{index}"), graph.tensor(id).info.clone())))
+            .collect();
+        let operation = Operation::new("graph", "Graph", inputs, graph.outputs().len());
+        let outputs = builder.lower(operation, move |lowering| {
+            let inputs = lowering.all_inputs()?;
+            Ok(lowering.inline(&graph, &inputs)?)
+        });
+        builder.finish(outputs.into_iter().enumerate().map(|(index, value)| (format!("output_{index}"), value)))
+    }
+}
+
+/// What a model accepts as one of its inputs.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Input {
+    /// Its name in the model.
+    pub name: String,
+    /// Its element type. Callers need only match the data type.
+    pub element: ElementType,
+    /// Its dimensions, with `None` for each that is open; or `None` if even the rank is.
+    pub dims: Option<Vec<Option<usize>>>,
+    /// The shape to assume where nothing else gives one.
+    pub default_shape: Option<Shape>,
+}
+
+impl Input {
+    /// An input of one shape.
+    pub fn fixed(name: impl Into<String>, info: TensorInfo) -> Self {
+        Self::open(name, info.element, Some(info.shape.iter().copied().map(Some).collect()))
+    }
+
+    /// An input whose shape may differ from run to run.
+    pub fn open(name: impl Into<String>, element: impl Into<ElementType>, dims: Option<Vec<Option<usize>>>) -> Self {
+        let fixed: Option<Vec<_>> = dims.as_ref().and_then(|dims| dims.iter().copied().collect());
+        let default_shape = fixed.and_then(|dims| Shape::new(&dims).ok());
+        Self { name: name.into(), element: element.into(), dims, default_shape }
+    }
+
+    /// Whether a tensor of this shape can be given.
+    pub fn accepts(&self, shape: &Shape) -> bool {
+        self.dims.as_ref().is_none_or(|dims| {
+            dims.len() == shape.rank()
+                && dims.iter().zip(shape.iter()).all(|(dim, &size)| dim.is_none_or(|d| d == size))
+        })
+    }
+}
+
+/// The data type and dimensions, as in `f32[?, 224, 224, 3]`.
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(dims) = &self.dims else { return write!(f, "{}[..]", self.element.data_type) };
+        let dims: Vec<_> = dims.iter().map(|dim| dim.map_or("?".into(), |size| size.to_string())).collect();
+        write!(f, "{}[{}]", self.element.data_type, dims.join(", "))
+    }
+}
+
+/// A tensor of a model, whose shape may not be known yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ValueId(pub(crate) usize);
+
+#[derive(Default)]
+pub(crate) struct Body {
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) output_names: Vec<String>,
+    pub(crate) outputs: Vec<ValueId>,
+    pub(crate) values: Vec<Value>,
+    pub(crate) state: Vec<State>,
+    pub(crate) steps: Vec<Step>,
+}
+
+pub(crate) struct Value {
+    pub(crate) origin: Origin,
+    /// What the model file claims. It only serves to carry on past an unsupported step, so that all can be listed.
+    pub(crate) declared: Option<TensorInfo>,
+    /// One past the last step that reads it; `usize::MAX` if it outlives the steps.
+    pub(crate) needed_until: usize,
+}
+
+pub(crate) enum Origin {
+    Input(usize),
+    Constant(GraphTensor),
+    /// Written by a step, or state.
+    Computed,
+}
+
+/// A value that starts each run as another value ended the run before.
+pub(crate) struct State {
+    pub(crate) initial: ValueId,
+    pub(crate) current: ValueId,
+    pub(crate) next: ValueId,
+}
+
+pub(crate) struct Step {
+    pub(crate) name: String,
+    pub(crate) operator: String,
+    pub(crate) inputs: Vec<Option<ValueId>>,
+    pub(crate) outputs: Vec<ValueId>,
+    pub(crate) action: Action,
+}
+
+pub(crate) type LowerFn = dyn Fn(&mut Lowering<'_>) -> Result<Vec<TensorId>, LowerError> + Send + Sync;
+
+pub(crate) enum Action {
+    Lower(Box<LowerFn>),
+    If { then: Model, otherwise: Model },
+    While { condition: Model, body: Model },
+}

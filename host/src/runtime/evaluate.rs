@@ -1,0 +1,128 @@
+//! Computes constants while a graph is prepared. The host has no kernels, so it asks a backend.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use armnn_plugin_api::ops::EncodedOp;
+use armnn_plugin_api::{AlignedBuffer, Constant, ConstantId, NodeRef, Op, TensorId, TensorInfo, WeakConstant};
+
+use super::Runtime;
+use super::plan::{Context, Plan};
+use crate::backend::Device;
+use crate::{Error, GraphBuilder, Result, partition};
+
+/// Results below this size cost less to compute again than to remember.
+const LEAST_REMEMBERED_BYTES: usize = 256;
+
+pub(super) struct Evaluator {
+    runtime: Runtime,
+    preferred: Vec<Arc<Device>>,
+    /// Backends that offer to evaluate constants, then the preferred ones. Opened when first needed.
+    backends: OnceLock<Vec<Arc<Device>>>,
+    /// Gives a derived weight the same id in every plan that is alive, so that backends pack it once.
+    results: Mutex<Results>,
+}
+
+#[derive(Default)]
+struct Results {
+    by_node: HashMap<(EncodedOp, Vec<Option<ConstantId>>), Remembered>,
+    /// The size at which entries whose data was freed are next cleared out.
+    sweep_at: usize,
+}
+
+struct Remembered {
+    tensors: Vec<TensorInfo>,
+    outputs: Vec<WeakConstant>,
+}
+
+impl Evaluator {
+    pub(super) fn new(runtime: &Runtime, preferred: &[Arc<Device>]) -> Self {
+        Self {
+            runtime: runtime.clone(),
+            preferred: preferred.to_vec(),
+            backends: OnceLock::new(),
+            results: Mutex::default(),
+        }
+    }
+
+    /// Computes a static tensor and those that it follows from, and records their data in the builder.
+    pub(super) fn fold(&self, builder: &mut GraphBuilder, id: TensorId) -> Result<Constant> {
+        let mut pending = vec![id];
+        while let Some(&tensor) = pending.last() {
+            let Some(node) = builder.pending_producer(tensor) else {
+                pending.pop();
+                continue;
+            };
+            let waiting = pending.len();
+            pending.extend(node.node().present_inputs().filter(|&input| builder.pending_producer(input).is_some()));
+            if pending.len() == waiting {
+                let outputs: Vec<_> = node.node().outputs.iter().copied().zip(self.evaluate(node)?).collect();
+                outputs.into_iter().for_each(|(output, data)| builder.set_constant(output, data));
+            }
+        }
+        Ok(builder.data()[id].constant.clone().expect("a static tensor is constant once its producer has run"))
+    }
+
+    /// The outputs of a node whose inputs are all constant.
+    pub(super) fn evaluate(&self, node: NodeRef<'_>) -> Result<Vec<Constant>> {
+        if let (Op::Reshape { .. }, Some(data)) = (node.op(), node.constant(0)) {
+            return Ok(vec![data.clone()]);
+        }
+        if node.outputs().all(|output| output.byte_size() < LEAST_REMEMBERED_BYTES) {
+            return self.compute(node);
+        }
+        let ids = (0..node.node().inputs.len()).map(|index| node.constant(index).map(Constant::id));
+        let key = (node.op().encode(), ids.collect());
+        let tensors: Vec<_> = node.inputs().chain(node.outputs()).cloned().collect();
+
+        let mut results = self.results.lock().unwrap_or_else(PoisonError::into_inner);
+        let remembered = results.by_node.get(&key).filter(|entry| entry.tensors == tensors);
+        if let Some(outputs) = remembered.and_then(Remembered::upgrade) {
+            return Ok(outputs);
+        }
+        let outputs = self.compute(node)?;
+        results.by_node.insert(key, Remembered { tensors, outputs: outputs.iter().map(Constant::downgrade).collect() });
+        if results.by_node.len() > results.sweep_at {
+            results.by_node.retain(|_, entry| entry.upgrade().is_some());
+            results.sweep_at = 2 * results.by_node.len();
+        }
+        Ok(outputs)
+    }
+
+    /// Runs the node as a graph of its own.
+    fn compute(&self, node: NodeRef<'_>) -> Result<Vec<Constant>> {
+        let mut builder = GraphBuilder::new();
+        builder.name(&node.node().name);
+        let inputs = (0..node.node().inputs.len()).map(|index| {
+            node.constant(index).map(|data| builder.constant(node.input(index).clone(), data.clone())).transpose()
+        });
+        let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
+        let elements: Vec<_> = node.outputs().map(|output| output.element.clone()).collect();
+        let outputs = builder.add_node(node.op().clone(), inputs, &elements)?;
+        let graph = builder.finish(outputs)?;
+
+        let partitions = partition::compile(&graph, self.backends());
+        let plan =
+            Plan::new(&graph, partitions.map_err(|nodes| Error::Unsupported { nodes, suggestions: Vec::new() })?);
+        let outputs = node.outputs().map(|output| AlignedBuffer::zeroed(output.byte_size()));
+        let mut outputs = outputs.collect::<Result<Vec<_>, _>>()?;
+        let targets = outputs.iter_mut().map(|buffer| &mut **buffer);
+        plan.instantiate()?.run(std::iter::empty(), targets, &mut Context::default())?;
+        Ok(outputs.into_iter().map(Constant::new).collect())
+    }
+
+    fn backends(&self) -> &[Arc<Device>] {
+        self.backends.get_or_init(|| {
+            let offered = self.runtime.0.found.plugins.iter().filter(|plugin| plugin.evaluates_constants);
+            let mut devices: Vec<_> = offered.filter_map(|plugin| self.runtime.open(&plugin.info.id).ok()).collect();
+            devices.extend(self.preferred.iter().filter(|device| !device.plugin.evaluates_constants).cloned());
+            devices
+        })
+    }
+}
+
+impl Remembered {
+    fn upgrade(&self) -> Option<Vec<Constant>> {
+        self.outputs.iter().map(WeakConstant::upgrade).collect()
+    }
+}

@@ -1,0 +1,133 @@
+//! Runs one model's steps: stage by stage, with control flow between the stages.
+
+mod control;
+mod values;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use armnn_plugin_api::TensorInfo;
+pub(super) use values::Values;
+use values::{Inputs, Slot};
+
+use super::network::Network;
+use super::plan::{Context, Plan, PlanInstance};
+use super::stage::{Recent, Stage};
+use crate::model::{Action, Body};
+use crate::{Model, Result, Tensor, TensorView};
+
+/// One thread's values and plan instances for a model, and for the models nested in it.
+pub(super) struct Frame {
+    /// One for each value, though only those that cross between stages are ever filled.
+    slots: Vec<Slot>,
+    /// What the last run left for the next; empty after a reset.
+    carried_state: Vec<Tensor>,
+    /// By the step at which they start.
+    stages: BTreeMap<usize, Recent<(Arc<Stage>, PlanInstance)>>,
+    /// By their step: the frames of its two models.
+    nested: BTreeMap<usize, control::Nested>,
+    /// Holds a stage's outputs while its inputs are borrowed from the slots.
+    written: Vec<Tensor>,
+}
+
+impl Frame {
+    pub(super) fn new(model: &Model) -> Self {
+        Self {
+            slots: model.0.values.iter().map(|_| Slot::default()).collect(),
+            carried_state: Vec::new(),
+            stages: BTreeMap::new(),
+            nested: BTreeMap::new(),
+            written: Vec::new(),
+        }
+    }
+
+    pub(super) fn values<'a>(&'a self, body: &'a Body, inputs: &'a [TensorView<'a>]) -> Values<'a> {
+        Values { body, slots: &self.slots, inputs: Inputs::Given(inputs) }
+    }
+
+    /// The values as they would be in a run on inputs of these types and shapes.
+    pub(super) fn values_without_inputs<'a>(&'a self, body: &'a Body, inputs: &'a [TensorInfo]) -> Values<'a> {
+        Values { body, slots: &self.slots, inputs: Inputs::Described(inputs) }
+    }
+
+    /// Gives the state its values for a run.
+    pub(super) fn begin(&mut self, body: &Body) -> Result<()> {
+        for (index, state) in body.state.iter().enumerate() {
+            let initial = Values { body, slots: &[], inputs: Inputs::Given(&[]) };
+            let source = self.carried_state.get(index).map_or_else(|| initial.view(state.initial), Tensor::view);
+            self.slots[state.current.0].assign(&source)?;
+        }
+        Ok(())
+    }
+
+    /// Keeps the state that a run ended with for the next one.
+    pub(super) fn carry_state(&mut self, body: &Body, inputs: &[TensorView<'_>]) -> Result<()> {
+        self.carried_state.resize_with(body.state.len(), Tensor::default);
+        let values = Values { body, slots: &self.slots, inputs: Inputs::Given(inputs) };
+        let mut carried = self.carried_state.iter_mut().zip(&body.state);
+        carried.try_for_each(|(tensor, state)| tensor.assign(&values.view(state.next)))
+    }
+
+    pub(super) fn reset_state(&mut self) {
+        self.carried_state.clear();
+    }
+
+    /// Runs every step, on inputs that the model accepts.
+    pub(super) fn run(
+        &mut self,
+        network: &Network,
+        body: &Body,
+        inputs: &[TensorView<'_>],
+        context: &mut Context,
+    ) -> Result<()> {
+        self.begin(body)?;
+        let mut position = 0;
+        while let Some(step) = body.steps.get(position) {
+            position = match step.action {
+                Action::Lower(_) => self.run_stage(network, body, inputs, position, context)?,
+                _ => self.run_control(network, body, inputs, position, context).map(|()| position + 1)?,
+            };
+        }
+        Ok(())
+    }
+
+    /// The plan that was used last at each place where a stage starts.
+    pub(super) fn plans(&self) -> Vec<&Plan> {
+        let own = self.stages.values().filter_map(Recent::latest).map(|(stage, _)| &stage.plan);
+        own.chain(self.nested.values().flat_map(|nested| &nested.frames).flat_map(Self::plans)).collect()
+    }
+
+    /// Returns the step at which the stage ended.
+    fn run_stage(
+        &mut self,
+        network: &Network,
+        body: &Body,
+        inputs: &[TensorView<'_>],
+        start: usize,
+        context: &mut Context,
+    ) -> Result<usize> {
+        let values = Values { body, slots: &self.slots, inputs: Inputs::Given(inputs) };
+        let (stage, instance) = self.stages.entry(start).or_default().find_or_insert(
+            |(stage, _)| stage.suits(&values),
+            || network.stage(&values, start).and_then(|stage| Ok((stage.clone(), stage.plan.instantiate()?))),
+        )?;
+
+        self.written.clear();
+        for (value, info) in &stage.outputs {
+            let mut tensor = self.slots[value.0].take_memory();
+            tensor.reset(info)?;
+            self.written.push(tensor);
+        }
+        let values = Values { body, slots: &self.slots, inputs: Inputs::Given(inputs) };
+        let sources = stage.inputs.iter().map(|&value| values.view(value).bytes());
+        instance.run(sources, self.written.iter_mut().map(Tensor::bytes_mut), context)?;
+
+        for ((value, _), tensor) in stage.outputs.iter().zip(self.written.drain(..)) {
+            self.slots[value.0] = Slot::Computed(tensor);
+        }
+        for (value, constant) in &stage.constants {
+            self.slots[value.0] = Slot::Constant(constant.clone());
+        }
+        Ok(stage.end)
+    }
+}

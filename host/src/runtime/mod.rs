@@ -1,0 +1,162 @@
+//! Loads models onto backends, and runs them.
+//!
+//! A [`LoadedNetwork`] cuts a model into *stages*: runs of steps whose shapes all follow from what is known when the
+//! stage starts. Most models are one stage. Each stage is lowered to a graph and compiled to a *plan*, once for each set
+//! of shapes that it meets.
+
+mod evaluate;
+mod frame;
+mod network;
+mod plan;
+mod specialise;
+mod stage;
+mod summary;
+mod threads;
+mod working_memory;
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use armnn_plugin_api::abi::EntryPoint;
+pub use network::{LoadOptions, LoadedNetwork};
+pub use summary::Summary;
+use threads::Pool;
+pub use working_memory::{Outputs, WorkingMemory};
+
+use crate::backend::{self, Device, Found, Plugin};
+use crate::{BackendInfo, Error, Model, Rejection, Result};
+
+/// The backends that were found, and the threads that they share. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Runtime(Arc<Shared>);
+
+struct Shared {
+    found: Found,
+    /// By backend id, as are the devices.
+    options: HashMap<String, Vec<(String, String)>>,
+    /// A backend is opened when it is first asked for.
+    devices: Mutex<HashMap<String, Arc<Device>>>,
+    pool: Pool,
+}
+
+/// Says where a [`Runtime`] finds backends, and how it runs them.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct RuntimeBuilder {
+    paths: Vec<PathBuf>,
+    skip_usual_places: bool,
+    built_ins: Vec<EntryPoint>,
+    options: Vec<(String, String, String)>,
+    threads: usize,
+}
+
+impl RuntimeBuilder {
+    /// Adds a backend library, or a folder of `*_backend.so` files. These come first, in order; then the folders in
+    /// `ARMNN_BACKEND_PATH`, the program's own folder and the built-ins. The first backend of each id wins.
+    pub fn backend_path(mut self, path: impl Into<PathBuf>) -> Self {
+        self.paths.push(path.into());
+        self
+    }
+
+    /// Leaves out `ARMNN_BACKEND_PATH` and the program's folder.
+    pub fn skip_usual_places(mut self) -> Self {
+        self.skip_usual_places = true;
+        self
+    }
+
+    /// Adds backends that are linked into the program.
+    pub fn built_ins(mut self, entries: impl IntoIterator<Item = EntryPoint>) -> Self {
+        self.built_ins.extend(entries);
+        self
+    }
+
+    /// Sets one of a backend's options.
+    pub fn backend_option(mut self, id: impl Into<String>, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.options.push((id.into(), key.into(), value.into()));
+        self
+    }
+
+    /// The most threads that work on one run. Zero, the default, means the cores that this process may use.
+    pub fn threads(mut self, count: usize) -> Self {
+        self.threads = count;
+        self
+    }
+
+    /// Finds the backends. None is opened yet.
+    pub fn build(self) -> Result<Runtime> {
+        let found = backend::discover(&self.paths, !self.skip_usual_places, &self.built_ins)?;
+        let mut options: HashMap<_, Vec<_>> = HashMap::new();
+        for (id, key, value) in self.options {
+            let info = &find(&found, &id)?.info;
+            let keys = info.options.iter().map(|option| &option.key);
+            if !keys.clone().any(|known| *known == key) {
+                return Err(Error::unknown_name(&format!("{} option", info.id), &key, keys));
+            }
+            options.entry(info.id.clone()).or_default().push((key, value));
+        }
+        let threads = NonZeroUsize::new(self.threads).or_else(|| std::thread::available_parallelism().ok());
+        let pool = Pool::new(threads.map_or(1, NonZeroUsize::get))?;
+        Ok(Runtime(Arc::new(Shared { found, options, devices: Mutex::default(), pool })))
+    }
+}
+
+impl Runtime {
+    /// Starts to describe a runtime.
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::default()
+    }
+
+    /// The backends that were found, each id once.
+    pub fn backends(&self) -> impl Iterator<Item = &BackendInfo> {
+        self.0.found.plugins.iter().map(|plugin| &plugin.info)
+    }
+
+    /// The libraries that gave no backend.
+    pub fn rejected(&self) -> &[Rejection] {
+        &self.0.found.rejected
+    }
+
+    /// The most threads that work on one run.
+    pub fn threads(&self) -> usize {
+        self.0.pool.threads()
+    }
+
+    /// Opens a backend, and says what it runs on.
+    pub fn device_name(&self, id: &str) -> Result<String> {
+        Ok(self.open(id)?.name.clone())
+    }
+
+    /// Loads a model onto the default backends.
+    pub fn load(&self, model: &Model) -> Result<LoadedNetwork> {
+        self.load_with(model, &LoadOptions::default())
+    }
+
+    /// Loads a model. If its inputs' shapes are known, it is compiled now, up to any shape or branch that depends on
+    /// data; the rest is compiled when a run first needs it.
+    pub fn load_with(&self, model: &Model, options: &LoadOptions) -> Result<LoadedNetwork> {
+        LoadedNetwork::new(self, model, options)
+    }
+
+    fn open(&self, id: &str) -> Result<Arc<Device>> {
+        let plugin = find(&self.0.found, id)?;
+        let id = &plugin.info.id;
+        let mut devices = self.0.devices.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(device) = devices.get(id) {
+            return Ok(device.clone());
+        }
+        let device = Arc::new(plugin.open(self.threads(), self.0.options.get(id).map_or(&[], Vec::as_slice))?);
+        tracing::info!("{id} runs on {}", device.name);
+        devices.insert(id.clone(), device.clone());
+        Ok(device)
+    }
+}
+
+fn find<'a>(found: &'a Found, name: &str) -> Result<&'a Arc<Plugin>> {
+    let plugins = || found.plugins.iter();
+    plugins()
+        .find(|plugin| plugin.info.id == name)
+        .or_else(|| plugins().find(|plugin| plugin.info.aliases.iter().any(|alias| alias == name)))
+        .ok_or_else(|| Error::unknown_name("backend", name, plugins().map(|plugin| &plugin.info.id)))
+}

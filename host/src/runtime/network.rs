@@ -1,0 +1,176 @@
+//! A model together with its backends and its compiled stages.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use armnn_plugin_api::{Shape, TensorInfo};
+
+use super::evaluate::Evaluator;
+use super::frame::{Frame, Values};
+use super::specialise::specialise;
+use super::stage::{Recent, Stage};
+use super::{Runtime, Summary, WorkingMemory};
+use crate::backend::Device;
+use crate::model::Input;
+use crate::{Error, Model, Refusal, Result, Tensor, TensorView, UnsupportedNode};
+
+const DEFAULT_BACKENDS: [&str; 2] = ["CpuAcc", "CpuRef"];
+
+/// How a model is loaded.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct LoadOptions {
+    backends: Vec<String>,
+    unoptimized: bool,
+    input_shapes: Option<Vec<Shape>>,
+}
+
+impl LoadOptions {
+    /// The whole list of backends, in order of preference. The default is `CpuAcc`, then `CpuRef`.
+    pub fn backends<S: Into<String>>(mut self, ids: impl IntoIterator<Item = S>) -> Self {
+        self.backends = ids.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Whether to optimize the graph, which is the default. Without it, only what a model cannot run without is done.
+    pub fn optimize(mut self, optimize: bool) -> Self {
+        self.unoptimized = !optimize;
+        self
+    }
+
+    /// The shapes to compile for at once, in place of the model's default ones. Runs can still use others.
+    pub fn input_shapes(mut self, shapes: impl IntoIterator<Item = Shape>) -> Self {
+        self.input_shapes = Some(shapes.into_iter().collect());
+        self
+    }
+}
+
+/// A model on its backends. Cloning it is cheap, and any number of threads can run it at once; it is unloaded when
+/// the last clone and the last [`WorkingMemory`] are dropped.
+#[derive(Clone)]
+pub struct LoadedNetwork(pub(super) Arc<Network>);
+
+pub(super) struct Network {
+    pub(super) runtime: Runtime,
+    pub(super) model: Model,
+    pub(super) backends: Vec<Arc<Device>>,
+    pub(super) optimize: bool,
+    pub(super) evaluator: Evaluator,
+    /// By the address of a model's body, since models nest, and the step at which the stage starts.
+    stages: Mutex<HashMap<(usize, usize), Recent<Arc<Stage>>>>,
+}
+
+impl LoadedNetwork {
+    pub(super) fn new(runtime: &Runtime, model: &Model, options: &LoadOptions) -> Result<Self> {
+        let backends = open_backends(runtime, &options.backends)?;
+        let network = Network {
+            runtime: runtime.clone(),
+            model: model.clone(),
+            evaluator: Evaluator::new(runtime, &backends),
+            backends,
+            optimize: !options.unoptimized,
+            stages: Mutex::default(),
+        };
+        let default_shapes = || model.inputs().iter().map(|input| input.default_shape).collect();
+        if let Some(shapes) = options.input_shapes.clone().or_else(default_shapes) {
+            network.prepare(&shapes)?;
+        }
+        Ok(Self(Arc::new(network)))
+    }
+
+    /// The model that was loaded.
+    pub fn model(&self) -> &Model {
+        &self.0.model
+    }
+
+    /// Memory for one thread's runs. Reusing it keeps recurrent state, and spares warm runs any allocation.
+    pub fn working_memory(&self) -> WorkingMemory {
+        WorkingMemory::new(self.clone())
+    }
+
+    /// Runs once from reset state, in memory of its own.
+    pub fn run(&self, inputs: &[TensorView<'_>]) -> Result<Vec<Tensor>> {
+        self.working_memory().run(inputs)?.iter().map(|output| output.to_tensor()).collect()
+    }
+
+    /// Describes what is compiled so far: for each stage, the plan that was made or fetched last.
+    pub fn summary(&self) -> Summary {
+        let stages = self.0.stages.lock().unwrap_or_else(PoisonError::into_inner);
+        Summary::of(stages.values().filter_map(Recent::latest).map(|stage| &stage.plan))
+    }
+}
+
+impl Network {
+    /// The stage that starts at step `start` and suits `values`, compiled if no run has needed it lately.
+    pub(super) fn stage(&self, values: &Values<'_>, start: usize) -> Result<Arc<Stage>> {
+        // Compiling under the lock makes threads that meet a new shape together share the work.
+        let mut stages = self.stages.lock().unwrap_or_else(PoisonError::into_inner);
+        let recent = stages.entry((std::ptr::from_ref(values.body).addr(), start)).or_default();
+        let stage =
+            recent.find_or_insert(|stage| stage.suits(values), || specialise(self, values, start).map(Arc::new));
+        stage.cloned()
+    }
+
+    pub(super) fn unsupported(&self, nodes: Vec<UnsupportedNode>) -> Error {
+        let unlisted = self.runtime.backends().filter(|info| self.backends.iter().all(|device| device.id() != info.id));
+        Error::Unsupported { nodes, suggestions: unlisted.map(|info| info.id.clone()).collect() }
+    }
+
+    /// Compiles the first stage for inputs of these shapes.
+    fn prepare(&self, shapes: &[Shape]) -> Result<()> {
+        let inputs = self.model.inputs();
+        check_input_count(inputs, shapes.len())?;
+        let infos: Vec<_> =
+            inputs.iter().zip(shapes).map(|(input, &shape)| TensorInfo::new(input.element.clone(), shape)).collect();
+        check_inputs(inputs, infos.iter())?;
+        let mut frame = Frame::new(&self.model);
+        frame.begin(&self.model.0)?;
+        let values = frame.values_without_inputs(&self.model.0, &infos);
+        if self.stage(&values, 0)?.end == 0 {
+            // The very first step needs data or is control flow. An empty stage would suit every run, and never advance.
+            self.stages.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        }
+        Ok(())
+    }
+}
+
+fn check_input_count(inputs: &[Input], found: usize) -> Result<()> {
+    if found == inputs.len() { Ok(()) } else { Err(Error::InputCount { expected: inputs.len(), found }) }
+}
+
+pub(super) fn check_inputs<'a>(inputs: &[Input], given: impl ExactSizeIterator<Item = &'a TensorInfo>) -> Result<()> {
+    check_input_count(inputs, given.len())?;
+    for (index, (input, info)) in inputs.iter().zip(given).enumerate() {
+        if info.data_type() != input.element.data_type || !input.accepts(&info.shape) {
+            let found = format!("{}{}", info.data_type(), info.shape);
+            return Err(Error::InputMismatch { index, name: input.name.clone(), expected: input.to_string(), found });
+        }
+    }
+    Ok(())
+}
+
+/// Opens each backend once. One that is unavailable here is left out with a warning, as long as another remains.
+fn open_backends(runtime: &Runtime, asked: &[String]) -> Result<Vec<Arc<Device>>> {
+    let ids = if asked.is_empty() { DEFAULT_BACKENDS.to_vec() } else { asked.iter().map(String::as_str).collect() };
+    let mut devices: Vec<Arc<Device>> = Vec::new();
+    let mut refusals = Vec::new();
+    for id in ids {
+        let reason = match runtime.open(id) {
+            Ok(device) => {
+                if devices.iter().all(|earlier| earlier.id() != device.id()) {
+                    devices.push(device);
+                }
+                continue;
+            }
+            Err(Error::Unavailable { reason, .. }) => reason,
+            Err(Error::UnknownName { .. }) if asked.is_empty() => "no library or built-in has this id".into(),
+            Err(error) => return Err(error),
+        };
+        refusals.push(Refusal { backend: Some(id.into()), reason });
+    }
+    if devices.is_empty() {
+        return Err(Error::NoBackend { refusals });
+    }
+    refusals.iter().for_each(|refusal| tracing::warn!("going on without {refusal}"));
+    Ok(devices)
+}

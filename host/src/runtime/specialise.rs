@@ -1,0 +1,167 @@
+//! Lowers a model's steps for the shapes at hand, as far as they can go without computed data, and compiles them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use armnn_plugin_api::{AlignedBuffer, Constant, TensorId};
+
+use super::evaluate::Evaluator;
+use super::frame::Values;
+use super::network::Network;
+use super::plan::Plan;
+use super::stage::{Guard, Stage};
+use crate::model::{Action, Folder, LowerError, LowerFn, Lowering, Origin, Step, ValueId};
+use crate::partition::{self, Assignment};
+use crate::{Error, GraphBuilder, Refusal, Result, UnsupportedNode};
+
+/// The stage that starts at step `start`. It ends before control flow, or a step that needs data from within it.
+pub(super) fn specialise(network: &Network, values: &Values<'_>, start: usize) -> Result<Stage> {
+    let boundary = Boundary { values, evaluator: &network.evaluator, guards: Vec::new(), inputs: BTreeMap::new() };
+    let mut tracer =
+        Tracer { builder: GraphBuilder::new(), boundary, tensors: HashMap::new(), unsupported: Vec::new() };
+    let mut end = start;
+    while let Some(step @ Step { action: Action::Lower(lower), .. }) = values.body.steps.get(end)
+        && tracer.lower(step, lower)?
+    {
+        end += 1;
+    }
+    tracer.finish(network, start, end)
+}
+
+struct Tracer<'a> {
+    builder: GraphBuilder,
+    boundary: Boundary<'a>,
+    /// `None` for a value that follows from an unsupported step, and whose shape nothing tells.
+    tensors: HashMap<ValueId, Option<TensorId>>,
+    unsupported: Vec<UnsupportedNode>,
+}
+
+/// What the stage takes from the values that exist when it starts.
+struct Boundary<'a> {
+    values: &'a Values<'a>,
+    evaluator: &'a Evaluator,
+    guards: Vec<Guard>,
+    /// The position of each graph input's guard.
+    inputs: BTreeMap<TensorId, usize>,
+}
+
+impl Tracer<'_> {
+    /// Adds a step's nodes, or returns false if the stage must end before it.
+    fn lower(&mut self, step: &Step, lower: &LowerFn) -> Result<bool> {
+        self.builder.name(&step.name);
+        let mut inputs = Vec::new();
+        for &input in &step.inputs {
+            match input.map(|value| self.tensor(value)).transpose()? {
+                Some(None) => return self.skip(step),
+                tensor => inputs.push(tensor.flatten()),
+            }
+        }
+        let invalid =
+            |problem| Error::InvalidNode { node: step.name.clone(), operator: step.operator.clone(), problem };
+        match lower(&mut Lowering { builder: &mut self.builder, inputs: &inputs, folder: &mut self.boundary }) {
+            Ok(outputs) if outputs.len() == step.outputs.len() => {
+                self.tensors.extend(step.outputs.iter().copied().zip(outputs.into_iter().map(Some)));
+                Ok(true)
+            }
+            Ok(outputs) => Err(invalid(format!("it has {} outputs, not {}", outputs.len(), step.outputs.len()))),
+            Err(LowerError::Unsupported(reason)) => {
+                self.unsupported.push(UnsupportedNode {
+                    name: step.name.clone(),
+                    description: self.describe(step, &inputs),
+                    refusals: vec![Refusal { backend: None, reason }],
+                });
+                self.skip(step)
+            }
+            // The stage will not run, so carry on to find whatever else is unsupported.
+            Err(_) if !self.unsupported.is_empty() => self.skip(step),
+            Err(LowerError::NeedsData) => Ok(false),
+            Err(LowerError::Invalid(problem)) => Err(invalid(problem)),
+            Err(LowerError::Other(error)) => Err(error),
+        }
+    }
+
+    /// Passes over a step that cannot be lowered, with stand-ins for those of its outputs that are declared.
+    fn skip(&mut self, step: &Step) -> Result<bool> {
+        for &output in &step.outputs {
+            let declared = self.boundary.values.body.values[output.0].declared.clone();
+            self.tensors.insert(output, declared.and_then(|info| self.builder.input(info).ok()));
+        }
+        Ok(true)
+    }
+
+    fn describe(&self, step: &Step, inputs: &[Option<TensorId>]) -> String {
+        let brief = |info: &crate::TensorInfo| format!("{}{}", info.data_type(), info.shape);
+        let inputs: Vec<_> = inputs.iter().flatten().map(|&id| brief(self.builder.info(id))).collect();
+        let declared = step.outputs.iter().map(|output| &self.boundary.values.body.values[output.0].declared);
+        let outputs: Vec<_> = declared.map(|info| info.as_ref().map_or("?".into(), brief)).collect();
+        format!("{}({}) -> {}", step.operator, inputs.join(", "), outputs.join(", "))
+    }
+
+    /// The graph's tensor for a value, which is added if the value comes from outside the stage.
+    fn tensor(&mut self, id: ValueId) -> Result<Option<TensorId>> {
+        if let Some(&tensor) = self.tensors.get(&id) {
+            return Ok(tensor);
+        }
+        let Boundary { values, guards, inputs, .. } = &mut self.boundary;
+        let value = values.get(id);
+        let tensor = match value.constant {
+            Some(data) => self.builder.constant(value.info(), data.clone())?,
+            None => self.builder.input(value.info())?,
+        };
+        if value.constant.is_none() {
+            inputs.insert(tensor, guards.len());
+        }
+        if !matches!(values.body.values[id.0].origin, Origin::Constant(_)) {
+            guards.push(Guard { value: id, info: value.info(), data: value.constant.cloned() });
+        }
+        self.tensors.insert(id, Some(tensor));
+        Ok(Some(tensor))
+    }
+
+    fn finish(self, network: &Network, start: usize, end: usize) -> Result<Stage> {
+        let Self { mut builder, boundary, tensors, mut unsupported } = self;
+        let body = boundary.values.body;
+        if network.optimize {
+            for tensor in (0..builder.data().tensors.len() as u32).map(TensorId) {
+                if builder.is_static(tensor) {
+                    network.evaluator.fold(&mut builder, tensor)?;
+                }
+            }
+        }
+        // With unsupported steps missing, all that was lowered counts as needed, so that backends are asked about it.
+        let written = body.steps[start..end].iter().flat_map(|step| &step.outputs);
+        let needed = written.filter(|value| body.values[value.0].needed_until > end || !unsupported.is_empty());
+        let (constants, outputs): (Vec<_>, Vec<_>) = needed
+            .filter_map(|&value| Some((value, tensors[&value]?)))
+            .partition(|&(_, tensor)| builder.data()[tensor].constant.is_some());
+        let constants = constants.into_iter().map(|(value, tensor)| (value, builder.data()[tensor].clone())).collect();
+
+        let mut graph = builder.finish(outputs.iter().map(|&(_, tensor)| tensor))?;
+        graph.prune();
+        if !unsupported.is_empty() {
+            unsupported.extend(Assignment::new(graph.data(), &network.backends).unsupported());
+            return Err(network.unsupported(unsupported));
+        }
+        let partitions = partition::compile(&graph, &network.backends).map_err(|nodes| network.unsupported(nodes))?;
+        Ok(Stage {
+            end,
+            inputs: boundary.inputs.values().map(|&guard| boundary.guards[guard].value).collect(),
+            guards: boundary.guards,
+            outputs: outputs.into_iter().map(|(value, tensor)| (value, graph.tensor(tensor).info.clone())).collect(),
+            constants,
+            plan: Plan::new(&graph, partitions),
+        })
+    }
+}
+
+impl Folder for Boundary<'_> {
+    fn fold(&mut self, builder: &mut GraphBuilder, id: TensorId) -> Result<Constant> {
+        self.evaluator.fold(builder, id)
+    }
+
+    fn pin(&mut self, id: TensorId) -> Result<Option<Constant>> {
+        let Some(&position) = self.inputs.get(&id) else { return Ok(None) };
+        let guard = &mut self.guards[position];
+        guard.data = self.values.get(guard.value).bytes.map(AlignedBuffer::copy_of).transpose()?.map(Constant::new);
+        Ok(guard.data.clone())
+    }
+}

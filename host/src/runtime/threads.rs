@@ -1,0 +1,168 @@
+//! The parallel-for that the host lends to backends.
+//!
+//! Entering rayon costs more than a small layer does. So a run borrows the pool's threads as *helpers*, which stay and
+//! watch for its next job until it has been quiet for a while. The caller works too, and never waits for a helper to
+//! arrive: if the pool is busy with other runs, it does every task itself.
+#![allow(unsafe_code)]
+
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::time::{Duration, Instant};
+
+use armnn_plugin_api::abi::{RawJob, RawThreads};
+
+use crate::{Error, Result};
+
+/// How long a helper waits for another job before it returns to the pool.
+const PATIENCE: Duration = Duration::from_micros(500);
+/// Spins between offers of the core to other threads, which matter when there are more threads than cores.
+const SPINS_PER_YIELD: u32 = 256;
+const MAX_THREADS: usize = 1024;
+
+/// The runtime's threads. With one, there is no pool.
+pub(super) struct Pool(Option<Arc<rayon::ThreadPool>>);
+
+impl Pool {
+    pub(super) fn new(threads: usize) -> Result<Self> {
+        if threads > MAX_THREADS {
+            return Err(Error::Threads { threads, reason: format!("the limit is {MAX_THREADS}") });
+        }
+        let helpers = rayon::ThreadPoolBuilder::new().thread_name(|index| format!("armnn-{}", index + 1));
+        let pool = (threads > 1).then(|| helpers.num_threads(threads - 1).build()).transpose();
+        Ok(Self(pool.map_err(|error| Error::Threads { threads, reason: error.to_string() })?.map(Arc::new)))
+    }
+
+    pub(super) fn threads(&self) -> usize {
+        1 + self.0.as_ref().map_or(0, |pool| pool.current_num_threads())
+    }
+
+    pub(super) fn team(&self) -> Option<Team> {
+        let (pool, count) = (self.0.clone()?, self.threads());
+        let workers = (0..count).map(|_| Worker::default()).collect();
+        let board = Arc::new(Board { job: AtomicPtr::default(), unfinished: AtomicUsize::new(0), workers });
+        Some(Team { raw: RawThreads { size: size_of::<RawThreads>(), count, parallel_for }, pool, board })
+    }
+}
+
+/// One caller and its helpers.
+#[repr(C)]
+pub(super) struct Team {
+    raw: RawThreads,
+    pool: Arc<rayon::ThreadPool>,
+    board: Arc<Board>,
+}
+
+/// Where the caller posts a job.
+struct Board {
+    job: AtomicPtr<RawJob>,
+    unfinished: AtomicUsize,
+    workers: Box<[Worker]>,
+}
+
+/// Each worker has a fixed share of every job, so the same rows stay on the same core from layer to layer.
+#[derive(Default)]
+#[repr(align(128))]
+struct Worker {
+    unclaimed: AtomicUsize,
+    present: AtomicBool,
+}
+
+impl Team {
+    pub(super) fn raw(&self) -> *const RawThreads {
+        ptr::from_ref(self).cast()
+    }
+
+    fn run(&self, job: &RawJob) {
+        let board = &self.board;
+        board.job.store(ptr::from_ref(job).cast_mut(), Relaxed);
+        board.unfinished.store(job.tasks, Relaxed);
+        for (index, worker) in board.workers.iter().enumerate() {
+            worker.unclaimed.store(board.share_start(job, index + 1) - board.share_start(job, index), Release);
+        }
+        for (index, worker) in board.workers.iter().enumerate().skip(1) {
+            if !worker.present.load(Acquire) {
+                worker.present.store(true, Relaxed);
+                let board = board.clone();
+                self.pool.spawn(move || board.help(index));
+            }
+        }
+        board.work(0);
+        spin_until(|| board.unfinished.load(Acquire) == 0, None);
+    }
+}
+
+impl Board {
+    fn share_start(&self, job: &RawJob, worker: usize) -> usize {
+        (job.tasks as u128 * worker as u128).div_ceil(self.workers.len() as u128) as usize
+    }
+
+    fn help(&self, worker: usize) {
+        let has_work = || self.workers.iter().any(|share| share.unclaimed.load(Relaxed) > 0);
+        while spin_until(has_work, Some(PATIENCE)) {
+            self.work(worker);
+        }
+        self.workers[worker].present.store(false, Release);
+    }
+
+    /// Does the worker's own share, then whatever is left of the others'.
+    fn work(&self, worker: usize) {
+        for owner in (worker..self.workers.len()).chain(0..worker) {
+            let unclaimed = &self.workers[owner].unclaimed;
+            while let Ok(left) = unclaimed.fetch_update(Acquire, Relaxed, |left| left.checked_sub(1)) {
+                // SAFETY: the claim was of a task of the posted job, whose caller waits until that task is finished.
+                // Only one thread at a time is this worker.
+                unsafe {
+                    let job = &*self.job.load(Relaxed);
+                    (job.run)(job.context, self.share_start(job, owner + 1) - left, worker);
+                }
+                self.unfinished.fetch_sub(1, Release);
+            }
+        }
+    }
+}
+
+/// Returns false if patience ran out first.
+fn spin_until(ready: impl Fn() -> bool, patience: Option<Duration>) -> bool {
+    let mut since = None;
+    loop {
+        for _ in 0..SPINS_PER_YIELD {
+            if ready() {
+                return true;
+            }
+            std::hint::spin_loop();
+        }
+        if patience.is_some_and(|patience| since.get_or_insert_with(Instant::now).elapsed() > patience) {
+            return false;
+        }
+        std::thread::yield_now();
+    }
+}
+
+unsafe extern "C" fn parallel_for(threads: *const RawThreads, job: *const RawJob) {
+    // SAFETY: `threads` came from `Team::raw` for the run under way, and the plugin vouches for its job.
+    unsafe { (*threads.cast::<Team>()).run(&*job) }
+}
+
+#[cfg(test)]
+mod tests {
+    use armnn_plugin_api::abi::Opaque;
+
+    use super::*;
+
+    #[test]
+    fn every_task_of_every_job_runs_once() {
+        unsafe extern "C" fn count(context: *const Opaque, task: usize, worker: usize) {
+            // SAFETY: the context is the array below.
+            let counts = unsafe { &*context.cast::<[AtomicUsize; 9]>() };
+            counts[task].fetch_add(usize::from(worker < 4), Relaxed);
+        }
+        let team = Pool::new(4).unwrap().team().unwrap();
+        for tasks in (0..=9).cycle().take(5000) {
+            let counts: [AtomicUsize; 9] = Default::default();
+            team.run(&RawJob { tasks, context: (&raw const counts).cast(), run: count });
+            assert_eq!(counts.map(AtomicUsize::into_inner), std::array::from_fn(|task| usize::from(task < tasks)));
+        }
+    }
+}
