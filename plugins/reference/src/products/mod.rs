@@ -1,0 +1,144 @@
+//! Convolutions and matrix products. Each output is a sum of products, so they differ only in two independent ways:
+//! the [`Pattern`] says which values meet, and this file says how values are read and what becomes of their sums.
+
+mod pattern;
+
+use armnn_plugin_api::integer::{HybridRow, Rescale};
+use armnn_plugin_api::ops::{Bounds, Hybrid, Rounding};
+use armnn_plugin_api::sdk::Result;
+use armnn_plugin_api::{DataType, Element, NodeRef, Op, Quantization};
+
+use self::pattern::{Operand, Pattern};
+use crate::kernel::{Kernel, Scratch, ScratchSize, general_kernel, per_tensor, require, undefined};
+use crate::values::{Limits, Mapping, Reader, Saturation, bounded};
+
+pub(crate) fn products(node: NodeRef<'_>) -> Result<Kernel> {
+    let (rounding, hybrid, clamp) = match *node.op() {
+        Op::Conv { rounding, hybrid, clamp, .. }
+        | Op::DepthwiseConv { rounding, hybrid, clamp, .. }
+        | Op::TransposeConv { rounding, hybrid, clamp, .. }
+        | Op::FullyConnected { rounding, hybrid, clamp } => (rounding, hybrid, clamp),
+        Op::MatMul { rounding, .. } => (rounding, Hybrid::Off, Bounds::NONE),
+        _ => return Err(undefined(node)),
+    };
+    let pattern = Pattern::new(node)?;
+    let (input, weights) = (node.input(0).data_type(), node.input(1).data_type());
+    match input {
+        _ if input.is_float() && weights.is_integer() && hybrid != Hybrid::Off => {
+            quantizing(node, pattern, hybrid, clamp)
+        }
+        DataType::F64 => floats::<f64>(node, pattern, clamp, |real| real),
+        _ if input.is_float() => floats::<f32>(node, pattern, clamp, |real| real as f32),
+        _ if input.size().max(weights.size()) <= 2 => integers::<i32>(node, pattern, rounding, clamp, |int| int as i32),
+        _ => integers::<i64>(node, pattern, rounding, clamp, |int| int),
+    }
+}
+
+/// Room for the input and the weights as operands, and for one position's sums. Floats are used where they lie.
+fn room<T: Operand + Element>(node: NodeRef<'_>, pattern: &Pattern) -> ScratchSize {
+    let copies = node.inputs().take(2).filter(|info| !(info.data_type() == T::DATA_TYPE && T::DATA_TYPE.is_float()));
+    copies
+        .fold(ScratchSize::NONE.and::<T::Sum>(pattern.filters), |size, info| size.and::<T>(info.shape.element_count()))
+}
+
+/// A tensor as operands.
+fn operands<'a, 's: 'a, T: Element>(
+    values: Reader<'a>,
+    scratch: &mut Scratch<'s>,
+    read: impl Fn(usize) -> T,
+) -> &'a [T] {
+    if values.data_type() == T::DATA_TYPE && T::DATA_TYPE.is_float() {
+        return values.slice();
+    }
+    let copy = scratch.take(values.len());
+    copy.iter_mut().enumerate().for_each(|(index, operand)| *operand = read(index));
+    copy
+}
+
+/// The scale of each filter, or the one that they share.
+fn filter_scales(node: NodeRef<'_>, pattern: &Pattern) -> Result<Vec<f32>> {
+    let quantization = node.input(1).quantization();
+    require(node, quantization.and_then(Quantization::axis).is_none_or(|axis| axis == pattern.filter_axis))?;
+    Ok(quantization.ok_or_else(|| undefined(node))?.scales().to_vec())
+}
+
+fn floats<T: Operand<Sum = T> + Element + Into<f64>>(
+    node: NodeRef<'_>,
+    pattern: Pattern,
+    clamp: Bounds,
+    narrow: fn(f64) -> T,
+) -> Result<Kernel> {
+    require(node, node.output(0).data_type().is_float())?;
+    let (weight_mapping, bias_mapping) = (Mapping::of(node.input(1)), node.optional_input(2).map(Mapping::of));
+    general_kernel(node, room::<T>(node, &pattern), move |[input, weights, bias], [mut output], mut scratch| {
+        let input = operands(input, &mut scratch, |index| narrow(input.real(index)));
+        let weights = operands(weights, &mut scratch, |index| narrow(weight_mapping.real(weights, index)));
+        pattern.for_each_sum(input, weights, scratch.take(pattern.filters), |index, filter, sum| {
+            let bias = bias_mapping.as_ref().map_or(0.0, |mapping| mapping.real(bias, filter));
+            output.set_real(index, bounded(sum.into() + bias, clamp));
+        });
+        Ok(())
+    })
+}
+
+fn integers<T: Operand<Sum = i64> + Element>(
+    node: NodeRef<'_>,
+    pattern: Pattern,
+    rounding: Rounding,
+    clamp: Bounds,
+    narrow: fn(i64) -> T,
+) -> Result<Kernel> {
+    require(node, node.inputs().chain(node.outputs()).all(|info| info.data_type().is_integer()))?;
+    let result = node.output(0);
+    let mut rescales = Vec::new();
+    if result.quantization().is_some() {
+        let (input_scale, output_scale) = (per_tensor(node, node.input(0))?.0, per_tensor(node, result)?.0);
+        let rescale = |scale| Rescale::of_products(input_scale, scale, output_scale, rounding);
+        rescales.extend(filter_scales(node, &pattern)?.into_iter().map(rescale));
+    }
+    let eight_bits = node.inputs().take(2).all(|info| info.data_type().size() == 1);
+    let (range, saturation) = (Limits::of(result.data_type()), Saturation::new(result, clamp));
+    let mappings = [0, 1].map(|port| Mapping::of(node.input(port)));
+    general_kernel(node, room::<T>(node, &pattern), move |[input, weights, bias], [mut output], mut scratch| {
+        let input = operands(input, &mut scratch, |index| narrow(mappings[0].centred(input, index)));
+        let weights = operands(weights, &mut scratch, |index| narrow(mappings[1].centred(weights, index)));
+        pattern.for_each_sum(input, weights, scratch.take(pattern.filters), |index, filter, sum| {
+            let sum = if bias.is_empty() { sum } else { sum.wrapping_add(bias.int(filter) as i64) };
+            let sum = if eight_bits { (sum as i32).into() } else { sum };
+            let centred = match rescales.get(filter).or(rescales.first()) {
+                Some(rescale) => rescale.apply(sum).into(),
+                None => range.wrap(sum.into()),
+            };
+            output.set_int(index, saturation.stored(centred));
+        });
+        Ok(())
+    })
+}
+
+/// A float input that is quantized row by row to meet int8 weights.
+fn quantizing(node: NodeRef<'_>, pattern: Pattern, mode: Hybrid, clamp: Bounds) -> Result<Kernel> {
+    require(node, node.input(1).data_type().size() == 1 && node.output(0).data_type().is_float())?;
+    let (scales, mapping, rows) = (filter_scales(node, &pattern)?, Mapping::of(node.input(1)), pattern.items);
+    let scales_first = mode == Hybrid::Symmetric || matches!(node.op(), Op::FullyConnected { .. });
+    let size = room::<i32>(node, &pattern).and::<f32>(rows);
+    general_kernel(node, size, move |[input, weights, bias], [mut output], mut scratch| {
+        let (quantized, row_scales) = (scratch.take::<i32>(input.len()), scratch.take::<f32>(rows));
+        let (depth, width) = (input.len() / rows, output.indices().len() / rows);
+        for (row, row_scale) in row_scales.iter_mut().enumerate() {
+            let reals = (row * depth..(row + 1) * depth).map(|index| input.real(index) as f32);
+            let rule = HybridRow::of(mode, reals.clone());
+            for (centred, real) in quantized[row * depth..].iter_mut().zip(reals) {
+                *centred = rule.quantize(real) - rule.zero_point;
+            }
+            *row_scale = rule.scale;
+        }
+        let weights = operands(weights, &mut scratch, |index| mapping.centred(weights, index) as i32);
+        pattern.for_each_sum(quantized, weights, scratch.take(pattern.filters), |index, filter, sum| {
+            let (sum, row_scale, scale) = (sum as f32, row_scales[index / width], scales[filter % scales.len()]);
+            // The next hybrid node can turn a last bit into a whole step, so the order is LiteRT's.
+            let real = if scales_first { sum * (row_scale * scale) } else { sum * scale * row_scale };
+            output.set_real(index, bounded(f64::from(real) + bias.real_or(filter, 0.0), clamp));
+        });
+        Ok(())
+    })
+}
