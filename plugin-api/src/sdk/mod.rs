@@ -69,16 +69,19 @@ pub trait Program: Send + Sync + 'static {
     fn run(&self, instance: &mut Self::Instance, call: Call<'_>) -> Result<()>;
 }
 
-/// Exports a [`Backend`] from a `cdylib`. Use it once, at the root of the crate.
+/// Exports a [`Backend`] from a `cdylib`. Use it once, at the root of a crate that does not itself depend on
+/// `abi_stable`.
 #[macro_export]
 macro_rules! export_backend {
     ($backend:ty) => {
-        use $crate::sdk::abi_stable;
+        // The attribute's code names `::abi_stable::library`, which this provides without a dependency.
+        extern crate self as abi_stable;
+        use $crate::sdk::abi_stable::library;
 
-        #[abi_stable::export_root_module]
+        #[$crate::sdk::abi_stable::export_root_module]
         fn armnn_root_module() -> $crate::abi::RootModuleRef {
             let module = $crate::abi::RootModule { entry: $crate::sdk::entry::<$backend> };
-            abi_stable::prefix_type::PrefixTypeTrait::leak_into_prefix(module)
+            $crate::sdk::abi_stable::prefix_type::PrefixTypeTrait::leak_into_prefix(module)
         }
     };
 }

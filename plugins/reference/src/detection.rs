@@ -3,10 +3,10 @@
 use std::cmp::Ordering;
 
 use armnn_plugin_api::sdk::Result;
-use armnn_plugin_api::{DataType, NodeRef, Op};
+use armnn_plugin_api::{NodeRef, Op};
 use bytemuck::{Pod, Zeroable};
 
-use crate::kernel::{Kernel, ScratchSize, general_kernel, require, undefined};
+use crate::kernel::{Kernel, ScratchSize, general_kernel, undefined};
 use crate::values::Writer;
 
 /// Top, left, bottom and right.
@@ -92,7 +92,6 @@ pub(crate) fn post_process(node: NodeRef<'_>) -> Result<Kernel> {
     else {
         return Err(undefined(node));
     };
-    require(node, node.inputs().chain(node.outputs()).all(|info| info.data_type() == DataType::F32))?;
     let scales = <[f32; 4]>::try_from(&scales[..]).map_err(|_| undefined(node))?;
     let ([_, anchors, fields], columns) = (node.input(0).shape.around(1), node.input(1).shape[2]);
     let size =

@@ -5,13 +5,12 @@ use std::f64::consts::TAU;
 use armnn_plugin_api::NodeRef;
 use armnn_plugin_api::sdk::Result;
 
-use crate::kernel::{Kernel, ScratchSize, general_kernel, require};
+use crate::kernel::{Kernel, ScratchSize, general_kernel};
 
 /// A real and an imaginary part.
 type Complex = [f64; 2];
 
 pub(crate) fn fourier(node: NodeRef<'_>, inverse: bool) -> Result<Kernel> {
-    require(node, node.input(0).data_type().is_float())?;
     let shape = node.input(0).shape;
     let [signals, length, parts] = shape.around(shape.rank() - 2);
     let (turn, divisor) = if inverse { (TAU, length as f64) } else { (-TAU, 1.0) };

@@ -93,12 +93,7 @@ pub(crate) fn undefined(node: NodeRef<'_>) -> Error {
     Error::unsupported(format!("{} is not defined from {} to {}", node.op(), list(node.inputs()), list(node.outputs())))
 }
 
-/// Refuses the node unless the condition holds.
-pub(crate) fn require(node: NodeRef<'_>, condition: bool) -> Result<()> {
-    if condition { Ok(()) } else { Err(undefined(node)) }
-}
-
-/// The scale and zero point of a tensor that must have one of each, and at most 32 bits.
+/// The scale and zero point of a tensor that must have one of each.
 pub(crate) fn per_tensor(node: NodeRef<'_>, info: &TensorInfo) -> Result<(f32, i32)> {
-    info.element.per_tensor().filter(|_| info.data_type().size() <= 4).ok_or_else(|| undefined(node))
+    info.element.per_tensor().ok_or_else(|| undefined(node))
 }

@@ -1,7 +1,8 @@
 //! CpuRef: plain loops that define each operator, for every type.
 //!
 //! Kernels read and write through `values`, which widens each element to `f64` or `i128`, so that one loop serves all
-//! types. The bits of quantized results come from [`armnn_plugin_api::integer`].
+//! types. The bits of quantized results come from [`armnn_plugin_api::integer`]. The host has validated every node, and
+//! CpuRef takes all that is valid, apart from custom operators.
 #![forbid(unsafe_code)]
 
 mod detection;

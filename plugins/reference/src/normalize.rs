@@ -4,7 +4,7 @@ use armnn_plugin_api::ops::Bounds;
 use armnn_plugin_api::sdk::Result;
 use armnn_plugin_api::{NodeRef, integer};
 
-use crate::kernel::{Kernel, by_row, kernel, per_tensor, require};
+use crate::kernel::{Kernel, by_row, kernel, per_tensor};
 use crate::values::Saturation;
 use crate::walk::{Walk, coordinates, offset};
 
@@ -16,7 +16,6 @@ pub(crate) fn moments(values: impl ExactSizeIterator<Item = f64> + Clone) -> (f6
 }
 
 pub(crate) fn layer_norm(node: NodeRef<'_>, epsilon: f32) -> Result<Kernel> {
-    require(node, node.inputs().all(|input| input.data_type().is_float()))?;
     by_row(node, node.input(0).shape.rank() - 1, move |[input, scale, bias], row, output| {
         let (mean, variance) = moments(row.clone().map(|at| input.real(at)));
         let deviation = (variance + f64::from(epsilon)).sqrt();
@@ -36,7 +35,6 @@ pub(crate) fn l2_normalize(node: NodeRef<'_>, epsilon: f32) -> Result<Kernel> {
             row.for_each(|at| output.set_real(at, input.real(at) / divisor));
         });
     }
-    require(node, data_type.size() == 1 && per_tensor(node, node.output(0))?.0 == 1.0 / 128.0)?;
     let (_, zero_point) = per_tensor(node, node.input(0))?;
     let saturation = Saturation::new(node.output(0), Bounds::NONE);
     by_row(node, axis, move |[input], row, output| {
@@ -52,7 +50,6 @@ pub(crate) fn local_response(
     alpha: f32,
     beta: f32,
 ) -> Result<Kernel> {
-    require(node, node.input(0).data_type().is_float())?;
     let ([before, after], shape) = (reach.map(<[usize]>::to_vec), node.input(0).shape);
     let strides = shape.strides();
     kernel(node, move |[input], mut output| {

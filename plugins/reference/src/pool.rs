@@ -5,7 +5,7 @@ use armnn_plugin_api::integer::average;
 use armnn_plugin_api::ops::{Bounds, PoolFunction, Window};
 use armnn_plugin_api::sdk::Result;
 
-use crate::kernel::{Kernel, kernel, require, undefined};
+use crate::kernel::{Kernel, kernel, undefined};
 use crate::number::Number;
 use crate::values::{Limits, bounded};
 use crate::walk::Slide;
@@ -27,7 +27,6 @@ pub(crate) fn pool(
     clamp: Bounds,
 ) -> Result<Kernel> {
     let element = &node.input(0).element;
-    require(node, *element == node.output(0).element)?;
     let pool = Pool { node, slides: Slide::spatial(node, windows), count_padding };
     if element.data_type.is_float() {
         let mean = |sum: f64, cells: Cells| sum.mean(cells.counted);
@@ -44,10 +43,15 @@ pub(crate) fn pool(
     let (limits, zero_point) = (range.within(clamp), i128::from(element.zero_point()));
     match function {
         PoolFunction::Max => pool.fold(range.min, Number::greater, move |max, _| limits.clamp(max)),
-        PoolFunction::Average if element.data_type.size() <= 4 => pool.fold(0, Number::add, move |sum: i128, cells| {
+        PoolFunction::Average => pool.fold(0, Number::add, move |sum: i128, cells| {
             let padding = (cells.counted - cells.real) as i128 * zero_point;
             limits.clamp(average((sum + padding) as i64, cells.counted as i64).into())
         }),
+        PoolFunction::L2 => pool.fold(
+            0,
+            move |sum: i128, x| sum + (x - zero_point).pow(2),
+            move |sum, cells| limits.clamp((sum as f64).mean(cells.counted).sqrt().round() as i128 + zero_point),
+        ),
         _ => Err(undefined(node)),
     }
 }
@@ -63,7 +67,7 @@ impl Pool<'_> {
     fn fold<T: Number>(
         self,
         start: T,
-        combine: fn(T, T) -> T,
+        combine: impl Fn(T, T) -> T + Send + Sync + 'static,
         finish: impl Fn(T, Cells) -> T + Send + Sync + 'static,
     ) -> Result<Kernel> {
         let Self { node, slides, count_padding } = self;

@@ -7,7 +7,7 @@ use armnn_plugin_api::integer::{ProductRule, Rescale, mean_multiplier};
 use armnn_plugin_api::ops::{Bounds, Extreme, ReduceFunction, Rounding};
 use armnn_plugin_api::sdk::Result;
 
-use crate::kernel::{Kernel, ScratchSize, general_kernel, kernel, per_tensor, require, undefined};
+use crate::kernel::{Kernel, ScratchSize, general_kernel, kernel, per_tensor, undefined};
 use crate::number::{Number, for_number};
 use crate::values::{Reader, Saturation};
 use crate::walk::{Walk, rows};
@@ -24,7 +24,6 @@ pub(crate) fn reduce(node: NodeRef<'_>, function: ReduceFunction, axes: &[usize]
     if input.quantization().is_some() && !matches!(function, ReduceFunction::Max | ReduceFunction::Min) {
         return quantized(node, function, groups);
     }
-    require(node, input.element == node.output(0).element)?;
     for_number!(plain(node, function, groups))
 }
 
@@ -139,7 +138,6 @@ fn top_k_as<T: Number>(node: NodeRef<'_>, better: Ordering, k: usize) -> Result<
 }
 
 pub(crate) fn cumulative_sum(node: NodeRef<'_>, axis: usize, exclusive: bool, reverse: bool) -> Result<Kernel> {
-    require(node, node.input(0).quantization().is_none())?;
     for_number!(cumulative_sum_as(node, axis, exclusive, reverse))
 }
 

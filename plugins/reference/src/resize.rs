@@ -5,18 +5,17 @@ use armnn_plugin_api::ops::ResizeMethod;
 use armnn_plugin_api::sdk::Result;
 use armnn_plugin_api::{DataType, NodeRef};
 
-use crate::kernel::{Kernel, kernel, require, undefined};
+use crate::kernel::{Kernel, kernel, undefined};
 use crate::values::{Reader, Writer};
 use crate::walk::coordinates;
 
 pub(crate) fn resize(node: NodeRef<'_>, method: ResizeMethod, align_corners: bool, half_pixel: bool) -> Result<Kernel> {
     let (input, output) = (node.input(0), node.output(0));
-    require(node, input.element == output.element)?;
     let fill: fn(&Pixel, Reader<'_>, &mut Writer<'_>) = match (method, input.data_type()) {
         (ResizeMethod::Nearest, _) => Pixel::nearest,
         (ResizeMethod::Bilinear, data_type) if data_type.is_float() => Pixel::blend_floats,
         (ResizeMethod::Bilinear, DataType::U8) => Pixel::blend_u8,
-        (ResizeMethod::Bilinear, DataType::I8 | DataType::I16 | DataType::U16 | DataType::I32) => Pixel::blend_q10,
+        (ResizeMethod::Bilinear, _) => Pixel::blend_q10,
         _ => return Err(undefined(node)),
     };
     let (from, to) = (input.shape, output.shape);

@@ -1,12 +1,11 @@
 //! Softmax and its logarithm.
 
-use armnn_plugin_api::DataType;
 use armnn_plugin_api::NodeRef;
 use armnn_plugin_api::integer::{Softmax8, Softmax16};
 use armnn_plugin_api::ops::Bounds;
 use armnn_plugin_api::sdk::Result;
 
-use crate::kernel::{Kernel, by_row, per_tensor, require};
+use crate::kernel::{Kernel, by_row, per_tensor};
 use crate::values::{Reader, Saturation, Writer};
 use crate::walk::Row;
 
@@ -17,17 +16,11 @@ pub(crate) fn softmax(node: NodeRef<'_>, axis: usize, beta: f32) -> Result<Kerne
     }
     let (scale, _) = per_tensor(node, node.input(0))?;
     if input_type.size() == 1 {
-        require(node, output_type.is_integer() && output_type.size() <= 2)?;
         let rule = Softmax8::new(scale, beta);
         return by_row(node, axis, move |[input], row, output| {
             store(output, &row, rule.row(stored(input, &row), output_type));
         });
     }
-    let is_table = |port| {
-        let table = node.optional_input(port);
-        table.is_some_and(|info| info.data_type() == DataType::I16 && *info.shape == [Softmax16::TABLE_SIZE])
-    };
-    require(node, [input_type, output_type] == [DataType::I16; 2] && is_table(1) && is_table(2))?;
     let rule = Softmax16::new(scale, beta);
     by_row(node, axis, move |[input, exp, reciprocal], row, output| {
         store(output, &row, rule.row(stored(input, &row), exp.slice(), reciprocal.slice()));
@@ -38,7 +31,6 @@ pub(crate) fn log_softmax(node: NodeRef<'_>, axis: usize, beta: f32) -> Result<K
     if node.input(0).data_type().is_float() {
         return floats(node, axis, beta, |exponent, sum| exponent - libm::log(sum));
     }
-    require(node, node.input(0).data_type().size() == 1 && per_tensor(node, node.output(0))?.0 == 1.0 / 16.0)?;
     let rule = Softmax8::new(per_tensor(node, node.input(0))?.0, beta);
     let saturation = Saturation::new(node.output(0), Bounds::NONE);
     by_row(node, axis, move |[input], row, output| {

@@ -2,7 +2,9 @@
 //!
 //! Backends rely on these checks and do not repeat them, so all that keeps a kernel in bounds belongs here.
 
+mod detection;
 mod elementwise;
+mod lstm;
 mod movement;
 mod products;
 mod reductions;
@@ -26,6 +28,9 @@ pub(super) fn infer(node: NodeRef<'_>, requested: &[ElementType]) -> Result<Vec<
     let input = || node.input(0);
     let outputs = match node.op() {
         Op::TopK { k, .. } => reductions::top_k(input(), *k)?,
+        Op::Lstm { .. } => lstm::lstm(node)?,
+        Op::BasicLstmCell => lstm::basic_cell(node)?,
+        Op::DetectionPostProcess { .. } => detection::post_process(node)?,
         op => vec![match op {
             Op::Unary { function } => elementwise::unary(input(), *function),
             Op::Binary { function, clamp, .. } => elementwise::binary(node, *function, clamp, request),
@@ -45,8 +50,8 @@ pub(super) fn infer(node: NodeRef<'_>, requested: &[ElementType]) -> Result<Vec<
             }
             Op::FullyConnected { .. } => products::fully_connected(node, request),
             Op::MatMul { transpose_a, transpose_b, .. } => products::matmul(node, *transpose_a, *transpose_b, request),
-            Op::Pool { window, ceil, clamp, .. } => spatial::pool(input(), window, *ceil, clamp),
-            Op::Resize { height, width, .. } => spatial::resize(input(), *height, *width),
+            Op::Pool { function, window, ceil, clamp, .. } => spatial::pool(input(), *function, window, *ceil, clamp),
+            Op::Resize { method, height, width, .. } => spatial::resize(input(), *method, *height, *width),
 
             Op::Reduce { function, axes } => reductions::reduce(input(), *function, axes, request),
             Op::ArgReduce { axis, .. } => reductions::arg_reduce(input(), *axis, request),
@@ -56,6 +61,7 @@ pub(super) fn infer(node: NodeRef<'_>, requested: &[ElementType]) -> Result<Vec<
             }
             Op::LayerNorm { .. } => reductions::layer_norm(node),
             Op::L2Normalize { .. } => reductions::l2_normalize(input(), request),
+            Op::LocalResponseNorm { before, after, .. } => reductions::local_response(input(), before, after),
             Op::Fourier { .. } => reductions::fourier(input()),
 
             Op::Reshape { shape } => movement::reshape(input(), shape),

@@ -120,7 +120,7 @@ fn moved(input: &TensorInfo, shape: Shape, new_axis: impl FnOnce(usize) -> Optio
     Ok(output)
 }
 
-fn require_rank_long<const N: usize>(input: &TensorInfo, lists: [(&str, usize); N]) -> Result<()> {
+pub(super) fn require_rank_long<const N: usize>(input: &TensorInfo, lists: [(&str, usize); N]) -> Result<()> {
     let rank = input.shape.rank();
     for (name, len) in lists {
         require!(len == rank, format_args!("the number of {name}"), "{rank}", len);

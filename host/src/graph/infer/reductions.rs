@@ -1,7 +1,9 @@
 //! Operators that work along whole axes.
 
+use armnn_plugin_api::integer::Softmax16;
 use armnn_plugin_api::ops::ReduceFunction;
 
+use super::movement::require_rank_long;
 use super::*;
 
 pub(super) fn reduce(
@@ -50,7 +52,7 @@ pub(super) fn top_k(input: &TensorInfo, k: usize) -> Result<Vec<TensorInfo>> {
 }
 
 pub(super) fn softmax(node: NodeRef<'_>, axis: usize, beta: f32, request: Option<&ElementType>) -> Result {
-    const TABLE_ENTRIES: usize = 513;
+    const TABLE_ENTRIES: usize = Softmax16::TABLE_SIZE;
     let input = node.input(0);
     dim_at(&input.shape, axis)?;
     require!(beta > 0.0 && beta.is_finite(), "beta", "finite and above zero", beta);
@@ -64,11 +66,31 @@ pub(super) fn softmax(node: NodeRef<'_>, axis: usize, beta: f32, request: Option
     if input.data_type().is_float() {
         return Ok(input.clone());
     }
-    let output = request.unwrap_or(&input.element);
-    for (subject, element) in [("the input", &input.element), ("the output", output)] {
-        require!(is_quantized_activation(element), subject, "floats, or 8 or 16 bits with one scale", element);
-    }
-    Ok(TensorInfo::new(output.clone(), input.shape))
+    let logarithm = matches!(node.op(), Op::LogSoftmax { .. });
+    let output = match (input.data_type(), request.map_or(input.data_type(), |element| element.data_type)) {
+        (DataType::I8, _) if logarithm => (DataType::I8, 16.0, 127),
+        (DataType::U8, _) if logarithm => (DataType::U8, 16.0, 255),
+        (DataType::I8 | DataType::U8, DataType::I16) => (DataType::I16, 65536.0, -32768),
+        (DataType::I8 | DataType::U8, DataType::U8) => (DataType::U8, 256.0, 0),
+        (DataType::I8 | DataType::U8, _) => (DataType::I8, 256.0, -128),
+        (DataType::I16, _) if !logarithm => (DataType::I16, 32768.0, 0),
+        _ => return Err(Violation::mismatch("the input", "floats, 8 bits, or int16 for a Softmax", input)),
+    };
+    fixed_output(input, output, request)
+}
+
+/// The output of a quantized operator whose rule fixes its data type, steps per unit and zero point.
+fn fixed_output(
+    input: &TensorInfo,
+    (data_type, steps, zero_point): (DataType, f32, i32),
+    request: Option<&ElementType>,
+) -> Result {
+    require!(is_quantized_activation(&input.element), "the input", "floats, or of one scale", input);
+    let fixed = ElementType::quantized(data_type, 1.0 / steps, zero_point);
+    // Converters have written scales such as 1/255 for 1/256.
+    let is_near = |(scale, zero): (f32, i32)| zero == zero_point && (scale * steps - 1.0).abs() < 0.005;
+    let request = request.filter(|element| element.data_type == data_type && element.per_tensor().is_some_and(is_near));
+    Ok(TensorInfo::new(request.cloned().unwrap_or(fixed), input.shape))
 }
 
 pub(super) fn layer_norm(node: NodeRef<'_>) -> Result {
@@ -83,10 +105,17 @@ pub(super) fn layer_norm(node: NodeRef<'_>) -> Result {
 
 pub(super) fn l2_normalize(input: &TensorInfo, request: Option<&ElementType>) -> Result {
     last_dim("the input", input)?;
-    if is_plain(&input.element) {
-        require_float("the input", input)?;
+    match input.data_type() {
+        DataType::I8 => fixed_output(input, (DataType::I8, 128.0, 0), request),
+        DataType::U8 => fixed_output(input, (DataType::U8, 128.0, 128), request),
+        _ => require_float("an input of more than 8 bits", input).map(|()| input.clone()),
     }
-    Ok(TensorInfo::new(rescaled(input, request)?, input.shape))
+}
+
+pub(super) fn local_response(input: &TensorInfo, before: &[usize], after: &[usize]) -> Result {
+    require_float("the input", input)?;
+    require_rank_long(input, [("reaches before", before.len()), ("reaches after", after.len())])?;
+    Ok(input.clone())
 }
 
 pub(super) fn fourier(input: &TensorInfo) -> Result {

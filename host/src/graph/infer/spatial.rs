@@ -1,27 +1,46 @@
 //! Sliding windows, pooling and resizing.
 
-use armnn_plugin_api::ops::Window;
+use armnn_plugin_api::ops::{PoolFunction, ResizeMethod, Window};
 
 use super::*;
 
 /// Keeps every product of two of a window's fields, or of one and a position, within 64 bits.
 const MAX_WINDOW_FIELD: usize = 1 << 19;
 
-pub(super) fn pool(input: &TensorInfo, window: &[Window], ceil: bool, clamp: &Bounds) -> Result {
+pub(super) fn pool(
+    input: &TensorInfo,
+    function: PoolFunction,
+    window: &[Window],
+    ceil: bool,
+    clamp: &Bounds,
+) -> Result {
     check_windows(input, window)?;
     require_ordered(clamp)?;
     require!(input.data_type() != DataType::Bool, "the input", "numbers", input);
     require_one_scale("the input", input)?;
+    if function != PoolFunction::Max {
+        require_blendable(input)?;
+    }
     let channels = input.shape[window.len() + 1];
     Ok(TensorInfo::new(input.element.clone(), slide(&input.shape, window, ceil, channels)?))
 }
 
-pub(super) fn resize(input: &TensorInfo, height: usize, width: usize) -> Result {
+pub(super) fn resize(input: &TensorInfo, method: ResizeMethod, height: usize, width: usize) -> Result {
     let &[batch, (1..), (1..), channels] = &*input.shape else {
         return Err(Violation::mismatch("the input", "[batch, height, width, channels] with pixels", input));
     };
     require_one_scale("the input", input)?;
+    if method != ResizeMethod::Nearest {
+        require_blendable(input)?;
+    }
     Ok(TensorInfo::new(input.element.clone(), [batch, height, width, channels]))
+}
+
+fn require_blendable(input: &TensorInfo) -> Result<()> {
+    let data_type = input.data_type();
+    let fits = data_type.is_float() || (data_type.is_integer() && data_type.size() <= 2);
+    require!(fits, "the input", "floats, or integers of 8 or 16 bits", input);
+    Ok(())
 }
 
 /// Checks that there is one sound window for each spatial axis of the input.

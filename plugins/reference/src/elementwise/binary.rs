@@ -5,7 +5,7 @@ use armnn_plugin_api::integer::{AddRule, DivRule, PreluRule, SquaredDifferenceRu
 use armnn_plugin_api::ops::{BinaryFunction, Bounds, Rounding};
 use armnn_plugin_api::sdk::{Error, Result};
 
-use crate::kernel::{Kernel, kernel, per_tensor, require, undefined};
+use crate::kernel::{Kernel, kernel, per_tensor, undefined};
 use crate::number::Number;
 use crate::values::{Limits, Saturation, bounded};
 use crate::walk::Walk;
@@ -19,7 +19,6 @@ pub(crate) fn binary(node: NodeRef<'_>, function: BinaryFunction, rounding: Roun
     if element.quantization.is_some() && !matches!(function, BinaryFunction::Max | BinaryFunction::Min) {
         return quantized(node, function, rounding, clamp);
     }
-    require(node, node.inputs().all(|input| input.element == *element))?;
     let function = of_integers(function).ok_or_else(|| undefined(node))?;
     let range = Limits::of(element.data_type);
     let limits = range.within(clamp);
@@ -126,8 +125,6 @@ fn quantized(node: NodeRef<'_>, function: BinaryFunction, rounding: Rounding, cl
         }
         _ => return Err(undefined(node)),
     };
-    // A product of int32 values fits the rules' 64 bits, but their other steps need room above the values.
-    require(node, data_type.size() <= 2 || function == BinaryFunction::Mul)?;
     let saturation = Saturation::new(node.output(0), clamp);
     zip(node, move |a: i128, b| {
         Some(saturation.stored(centred((a as i32).wrapping_sub(a_zero), (b as i32).wrapping_sub(b_zero))?))

@@ -7,11 +7,10 @@ use armnn_plugin_api::sdk::Result;
 use armnn_plugin_api::{DataType, NodeRef};
 
 use super::map;
-use crate::kernel::{Kernel, require, undefined};
+use crate::kernel::{Kernel, undefined};
 
 pub(crate) fn unary(node: NodeRef<'_>, function: UnaryFunction) -> Result<Kernel> {
     let input = node.input(0);
-    require(node, input.quantization().is_none())?;
     if input.data_type().is_float() {
         map(node, of_float(function).ok_or_else(|| undefined(node))?)
     } else {

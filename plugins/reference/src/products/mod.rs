@@ -6,10 +6,10 @@ mod pattern;
 use armnn_plugin_api::integer::{HybridRow, Rescale};
 use armnn_plugin_api::ops::{Bounds, Hybrid, Rounding};
 use armnn_plugin_api::sdk::Result;
-use armnn_plugin_api::{DataType, Element, NodeRef, Op, Quantization};
+use armnn_plugin_api::{DataType, Element, NodeRef, Op};
 
 use self::pattern::{Operand, Pattern};
-use crate::kernel::{Kernel, Scratch, ScratchSize, general_kernel, per_tensor, require, undefined};
+use crate::kernel::{Kernel, Scratch, ScratchSize, general_kernel, per_tensor, undefined};
 use crate::values::{Limits, Mapping, Reader, Saturation, bounded};
 
 pub(crate) fn products(node: NodeRef<'_>) -> Result<Kernel> {
@@ -22,14 +22,12 @@ pub(crate) fn products(node: NodeRef<'_>) -> Result<Kernel> {
         _ => return Err(undefined(node)),
     };
     let pattern = Pattern::new(node)?;
-    let (input, weights) = (node.input(0).data_type(), node.input(1).data_type());
+    let input = node.input(0).data_type();
     match input {
-        _ if input.is_float() && weights.is_integer() && hybrid != Hybrid::Off => {
-            quantizing(node, pattern, hybrid, clamp)
-        }
+        _ if hybrid != Hybrid::Off => quantizing(node, pattern, hybrid, clamp),
         DataType::F64 => floats::<f64>(node, pattern, clamp, |real| real),
         _ if input.is_float() => floats::<f32>(node, pattern, clamp, |real| real as f32),
-        _ if input.size().max(weights.size()) <= 2 => integers::<i32>(node, pattern, rounding, clamp, |int| int as i32),
+        _ if input.size() <= 2 => integers::<i32>(node, pattern, rounding, clamp, |int| int as i32),
         _ => integers::<i64>(node, pattern, rounding, clamp, |int| int),
     }
 }
@@ -56,10 +54,8 @@ fn operands<'a, 's: 'a, T: Element>(
 }
 
 /// The scale of each filter, or the one that they share.
-fn filter_scales(node: NodeRef<'_>, pattern: &Pattern) -> Result<Vec<f32>> {
-    let quantization = node.input(1).quantization();
-    require(node, quantization.and_then(Quantization::axis).is_none_or(|axis| axis == pattern.filter_axis))?;
-    Ok(quantization.ok_or_else(|| undefined(node))?.scales().to_vec())
+fn filter_scales(node: NodeRef<'_>) -> Result<Vec<f32>> {
+    Ok(node.input(1).quantization().ok_or_else(|| undefined(node))?.scales().to_vec())
 }
 
 fn floats<T: Operand<Sum = T> + Element + Into<f64>>(
@@ -68,14 +64,12 @@ fn floats<T: Operand<Sum = T> + Element + Into<f64>>(
     clamp: Bounds,
     narrow: fn(f64) -> T,
 ) -> Result<Kernel> {
-    require(node, node.output(0).data_type().is_float())?;
-    let (weight_mapping, bias_mapping) = (Mapping::of(node.input(1)), node.optional_input(2).map(Mapping::of));
+    let mapping = Mapping::of(node.input(1));
     general_kernel(node, room::<T>(node, &pattern), move |[input, weights, bias], [mut output], mut scratch| {
         let input = operands(input, &mut scratch, |index| narrow(input.real(index)));
-        let weights = operands(weights, &mut scratch, |index| narrow(weight_mapping.real(weights, index)));
+        let weights = operands(weights, &mut scratch, |index| narrow(mapping.real(weights, index)));
         pattern.for_each_sum(input, weights, scratch.take(pattern.filters), |index, filter, sum| {
-            let bias = bias_mapping.as_ref().map_or(0.0, |mapping| mapping.real(bias, filter));
-            output.set_real(index, bounded(sum.into() + bias, clamp));
+            output.set_real(index, bounded(sum.into() + bias.real_or(filter, 0.0), clamp));
         });
         Ok(())
     })
@@ -88,13 +82,12 @@ fn integers<T: Operand<Sum = i64> + Element>(
     clamp: Bounds,
     narrow: fn(i64) -> T,
 ) -> Result<Kernel> {
-    require(node, node.inputs().chain(node.outputs()).all(|info| info.data_type().is_integer()))?;
     let result = node.output(0);
     let mut rescales = Vec::new();
     if result.quantization().is_some() {
         let (input_scale, output_scale) = (per_tensor(node, node.input(0))?.0, per_tensor(node, result)?.0);
         let rescale = |scale| Rescale::of_products(input_scale, scale, output_scale, rounding);
-        rescales.extend(filter_scales(node, &pattern)?.into_iter().map(rescale));
+        rescales.extend(filter_scales(node)?.into_iter().map(rescale));
     }
     let eight_bits = node.inputs().take(2).all(|info| info.data_type().size() == 1);
     let (range, saturation) = (Limits::of(result.data_type()), Saturation::new(result, clamp));
@@ -117,8 +110,7 @@ fn integers<T: Operand<Sum = i64> + Element>(
 
 /// A float input that is quantized row by row to meet int8 weights.
 fn quantizing(node: NodeRef<'_>, pattern: Pattern, mode: Hybrid, clamp: Bounds) -> Result<Kernel> {
-    require(node, node.input(1).data_type().size() == 1 && node.output(0).data_type().is_float())?;
-    let (scales, mapping, rows) = (filter_scales(node, &pattern)?, Mapping::of(node.input(1)), pattern.items);
+    let (scales, mapping, rows) = (filter_scales(node)?, Mapping::of(node.input(1)), pattern.items);
     let scales_first = mode == Hybrid::Symmetric || matches!(node.op(), Op::FullyConnected { .. });
     let size = room::<i32>(node, &pattern).and::<f32>(rows);
     general_kernel(node, size, move |[input, weights, bias], [mut output], mut scratch| {

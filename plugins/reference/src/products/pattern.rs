@@ -38,8 +38,6 @@ operands! {
 pub(super) struct Pattern {
     positions: usize,
     pub(super) filters: usize,
-    /// The axis of the weights that counts filters.
-    pub(super) filter_axis: usize,
     /// The parts of the input that never meet: items of a convolution's batch, or else rows.
     pub(super) items: usize,
     /// The values of one input pixel, or of one row.
@@ -67,16 +65,13 @@ impl Pattern {
     pub(super) fn new(node: NodeRef<'_>) -> Result<Self> {
         let (input, output) = (node.input(0).shape, node.output(0).shape);
         let [positions, filters, _] = output.around(output.rank() - 1);
-        let (mut items, mut depth, mut filter_axis) = (input[0], input[input.rank() - 1], 0);
+        let (mut items, mut depth) = (input[0], input[input.rank() - 1]);
         let kind = match *node.op() {
             Op::Conv { ref window, groups, .. } | Op::TransposeConv { ref window, groups, .. } => {
                 let transposed = matches!(node.op(), Op::TransposeConv { .. });
                 Kind::Conv { slides: Slide::spatial(node, window), groups, transposed }
             }
-            Op::DepthwiseConv { ref window, .. } => {
-                filter_axis = 3;
-                Kind::Depthwise { slides: Slide::spatial(node, window) }
-            }
+            Op::DepthwiseConv { ref window, .. } => Kind::Depthwise { slides: Slide::spatial(node, window) },
             Op::FullyConnected { .. } => {
                 items = positions;
                 Kind::Conv { slides: [Slide::NONE; 3], groups: 1, transposed: false }
@@ -84,12 +79,11 @@ impl Pattern {
             Op::MatMul { transpose_a, transpose_b, .. } => {
                 let b = node.input(1).shape;
                 (items, depth) = (positions, input[input.rank() - 1 - usize::from(transpose_a)]);
-                filter_axis = b.rank() - 1 - usize::from(transpose_b);
                 Kind::MatMul(Box::new(MatMul::new([input, b], [transpose_a, transpose_b], output)))
             }
             _ => return Err(undefined(node)),
         };
-        Ok(Self { positions, filters, filter_axis, items, depth, kind })
+        Ok(Self { positions, filters, items, depth, kind })
     }
 
     /// Calls `finish(index, filter, sum)` for each output. Terms are added in the order of the input's elements.
