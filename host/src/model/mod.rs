@@ -69,6 +69,8 @@ pub struct Input {
     pub dims: Option<Vec<Option<usize>>>,
     /// The shape to assume where nothing else gives one.
     pub default_shape: Option<Shape>,
+    /// Whether `element` is only a placeholder. See [`Input::any`].
+    pub(crate) any_element: bool,
 }
 
 impl Input {
@@ -81,7 +83,12 @@ impl Input {
     pub fn open(name: impl Into<String>, element: impl Into<ElementType>, dims: Option<Vec<Option<usize>>>) -> Self {
         let fixed: Option<Vec<_>> = dims.as_ref().and_then(|dims| dims.iter().copied().collect());
         let default_shape = fixed.and_then(|dims| Shape::new(&dims).ok());
-        Self { name: name.into(), element: element.into(), dims, default_shape }
+        Self { name: name.into(), element: element.into(), dims, default_shape, any_element: false }
+    }
+
+    /// An input of a branch or a loop's body that takes whatever its step passes, of any element type and shape.
+    pub fn any(name: impl Into<String>) -> Self {
+        Self { any_element: true, ..Self::open(name, crate::DataType::F32, None) }
     }
 
     /// Whether a tensor of this shape can be given.

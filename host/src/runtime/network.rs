@@ -141,7 +141,7 @@ fn check_input_count(inputs: &[Input], found: usize) -> Result<()> {
 pub(super) fn check_inputs<'a>(inputs: &[Input], given: impl ExactSizeIterator<Item = &'a TensorInfo>) -> Result<()> {
     check_input_count(inputs, given.len())?;
     for (index, (input, info)) in inputs.iter().zip(given).enumerate() {
-        if info.data_type() != input.element.data_type || !input.accepts(&info.shape) {
+        if !input.any_element && (info.data_type() != input.element.data_type || !input.accepts(&info.shape)) {
             let found = format!("{}{}", info.data_type(), info.shape);
             return Err(Error::InputMismatch { index, name: input.name.clone(), expected: input.to_string(), found });
         }

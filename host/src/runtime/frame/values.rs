@@ -84,7 +84,8 @@ impl<'a> Values<'a> {
                     Inputs::Described(infos) => known(&infos[*index], None, None),
                 };
                 // The caller only gives the data type; the quantization is the model's.
-                Known { element: &self.body.inputs[*index].element, ..given }
+                let input = &self.body.inputs[*index];
+                if input.any_element { given } else { Known { element: &input.element, ..given } }
             }
             Origin::Computed => match &self.slots[id.0] {
                 Slot::Computed(tensor) => known(tensor.info(), Some(tensor.bytes()), None),
