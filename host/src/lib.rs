@@ -8,6 +8,7 @@ mod error;
 pub mod graph;
 mod import;
 pub mod model;
+pub mod npy;
 mod partition;
 mod runtime;
 mod tensor;

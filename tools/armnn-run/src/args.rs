@@ -1,0 +1,121 @@
+//! The command line.
+
+use std::path::{Path, PathBuf};
+
+use armnn::{Runtime, RuntimeBuilder};
+use clap::{ArgAction, Args, Parser, Subcommand, value_parser};
+
+/// Runs a neural-network model.
+#[derive(Parser)]
+#[command(
+    version,
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    after_help = "\
+Examples:
+  armnn-run -m model.tflite -d input.npy -w output.npy
+  armnn-run -m model.tflite -d input.npy --top 3 --labels labels.txt
+  armnn-run -m model.tflite -N -I 100 --warmup 10 --json -
+  armnn-run backends"
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Option<Command>,
+
+    #[command(flatten)]
+    pub(crate) run: RunArgs,
+
+    /// Logs more: once for progress, twice for each decision.
+    #[arg(long, action = ArgAction::Count, global = true)]
+    pub(crate) verbose: u8,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Lists the backends that are found, and the libraries that are rejected.
+    Backends(CommonArgs),
+}
+
+#[derive(Args)]
+pub(crate) struct RunArgs {
+    /// The model file.
+    #[arg(short, long = "model-path", value_name = "MODEL", required = true)]
+    pub(crate) model: Option<PathBuf>,
+
+    /// The whole list of backends, in order of preference. [default: CpuAcc,CpuRef]
+    #[arg(short, long, value_name = "ID,...", value_delimiter = ',')]
+    pub(crate) compute: Vec<String>,
+
+    /// A file for each input, in the model's order: .npy, or numbers as text. [default: zeros]
+    #[arg(short = 'd', long = "input-tensor-data", value_name = "FILE,...", value_delimiter = ',')]
+    pub(crate) inputs: Vec<PathBuf>,
+
+    /// A file for each output, in the model's order: .npy, or else text.
+    #[arg(short = 'w', long = "write-outputs-to-file", value_name = "FILE,...", value_delimiter = ',')]
+    pub(crate) outputs: Vec<PathBuf>,
+
+    /// Does not print tensors.
+    #[arg(short = 'N', long)]
+    pub(crate) do_not_print_output: bool,
+
+    /// Prints the K best classes of each output in place of its values.
+    #[arg(long, value_name = "K", value_parser = value_parser!(u32).range(1..))]
+    pub(crate) top: Option<u32>,
+
+    /// The names of the classes, one on each line.
+    #[arg(long, value_name = "FILE", requires = "top")]
+    pub(crate) labels: Option<PathBuf>,
+
+    /// The number of timed runs. Each starts from reset state.
+    #[arg(short = 'I', long, value_name = "RUNS", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    pub(crate) iterations: u32,
+
+    /// Runs before the timed ones.
+    #[arg(long, value_name = "RUNS", default_value_t = 0)]
+    pub(crate) warmup: u32,
+
+    /// The threads for each run, or 0 for the cores that are available.
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub(crate) number_of_threads: usize,
+
+    /// Turns off every rewrite that the model can run without.
+    #[arg(long)]
+    pub(crate) no_optimize: bool,
+
+    #[command(flatten)]
+    pub(crate) common: CommonArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct CommonArgs {
+    /// A folder to search for backends before the usual places.
+    #[arg(short = 'b', long = "dynamic-backends-path", value_name = "DIR")]
+    backend_folders: Vec<PathBuf>,
+
+    /// Sets an option of a backend. `armnn-run backends` lists them.
+    #[arg(long = "backend-option", value_name = "ID.KEY=VALUE", value_parser = parse_backend_option)]
+    backend_options: Vec<[String; 3]>,
+
+    /// Writes a report as JSON. With `-`, it goes to standard output, and nothing else does.
+    #[arg(long, value_name = "FILE")]
+    pub(crate) json: Option<PathBuf>,
+}
+
+impl CommonArgs {
+    pub(crate) fn runtime(&self) -> RuntimeBuilder {
+        let builder = self.backend_folders.iter().fold(Runtime::builder(), RuntimeBuilder::backend_path);
+        #[cfg(feature = "bundle")]
+        let builder = builder.built_ins(armnn_bundle::backends());
+        self.backend_options.iter().fold(builder, |builder, [id, key, value]| builder.backend_option(id, key, value))
+    }
+
+    pub(crate) fn json_takes_stdout(&self) -> bool {
+        self.json.as_deref() == Some(Path::new("-"))
+    }
+}
+
+fn parse_backend_option(text: &str) -> Result<[String; 3], &'static str> {
+    let parts = text.split_once('=').and_then(|(name, value)| Some((name.split_once('.')?, value)));
+    let ((id, key), value) = parts.ok_or("expected ID.KEY=VALUE")?;
+    Ok([id, key, value].map(str::to_owned))
+}
