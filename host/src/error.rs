@@ -127,7 +127,7 @@ fn describe_unsupported(nodes: &[UnsupportedNode], suggestions: &[String]) -> St
     text
 }
 
-fn suggest(name: &str, known: &[String]) -> String {
+pub(crate) fn suggest(name: &str, known: &[String]) -> String {
     const MOST_LISTED: usize = 12;
     let distance = |candidate: &&String| strsim::damerau_levenshtein(&name.to_lowercase(), &candidate.to_lowercase());
     match known.iter().min_by_key(distance) {

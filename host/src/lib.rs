@@ -21,7 +21,7 @@ pub use armnn_plugin_api::{
 pub use backend::{BackendInfo, OptionInfo, Rejection, Source};
 pub use error::{Error, Refusal, Result, UnsupportedNode};
 pub use graph::{Graph, GraphBuilder};
-pub use import::ImportError;
+pub use import::{ImportError, ImportOptions};
 pub use model::Model;
 pub use runtime::{LoadOptions, LoadedNetwork, Outputs, Runtime, RuntimeBuilder, Summary, WorkingMemory};
 pub use tensor::{Tensor, TensorView};

@@ -48,7 +48,8 @@ impl Violation {
 /// Returns a [`Violation::Mismatch`] unless the condition holds. The expectation is a format string.
 macro_rules! require {
     ($condition:expr, $subject:expr, $expected:literal, $found:expr) => {
-        if !$condition {
+        let holds: bool = $condition;
+        if !holds {
             return Err($crate::graph::Violation::mismatch($subject, format_args!($expected), &$found).into());
         }
     };

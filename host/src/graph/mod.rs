@@ -1,6 +1,7 @@
 //! Graphs of operators with fixed shapes, valid by construction.
 
 mod builder;
+mod compose;
 mod error;
 mod infer;
 mod shorthand;
@@ -8,6 +9,8 @@ mod shorthand;
 use armnn_plugin_api::{GraphTensor, NodeRef, Subgraph, TensorId};
 pub use builder::GraphBuilder;
 pub(crate) use builder::constant_tensor;
+pub(crate) use compose::power_of_two;
+pub use compose::{Activation, SliceItem, same_padding, stored_bounds};
 pub use error::{GraphError, Violation};
 
 /// Nodes whose types and shapes obey their operators' rules, each after those that it depends on.

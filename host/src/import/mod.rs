@@ -1,6 +1,7 @@
 //! Reads model files.
 
 mod file;
+mod tflite;
 
 use std::path::Path;
 
@@ -29,29 +30,59 @@ pub enum ImportError {
     #[error("{place} is unsupported: {reason}")]
     Unsupported { place: String, reason: String },
 
+    #[error("it has no signature `{name}`{}", crate::error::suggest(name, known))]
+    UnknownSignature { name: String, known: Vec<String> },
+
     #[error(transparent)]
     Graph(#[from] GraphError),
 }
 
-impl Model {
+/// How a model file is read.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ImportOptions {
+    signature: Option<String>,
+}
+
+impl ImportOptions {
+    /// The entry point to take from a TFLite file that has several. The default is the first subgraph.
+    pub fn signature(mut self, key: impl Into<String>) -> Self {
+        self.signature = Some(key.into());
+        self
+    }
+
     /// Reads a model file, whose contents tell its format.
     ///
     /// The file is mapped into memory, so it must not change while the model, or a network loaded from it, is alive.
-    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+    pub fn read_file(&self, path: impl AsRef<Path>) -> Result<Model> {
         let path = path.as_ref();
-        let model = file::map(path).map_err(ImportError::from).and_then(|bytes| import(&bytes));
+        let model = file::map(path).map_err(ImportError::from).and_then(|bytes| self.import(&bytes));
         model.map_err(|source| Error::Import { path: Some(path.to_owned()), source })
     }
 
     /// Reads a model from a copy of a file's contents.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        import(&Constant::new(AlignedBuffer::copy_of(bytes)?)).map_err(|source| Error::Import { path: None, source })
+    pub fn read_bytes(&self, bytes: &[u8]) -> Result<Model> {
+        let copy = Constant::new(AlignedBuffer::copy_of(bytes)?);
+        self.import(&copy).map_err(|source| Error::Import { path: None, source })
+    }
+
+    fn import(&self, file: &Constant) -> Result<Model, ImportError> {
+        match file.bytes() {
+            [] => Err(ImportError::Empty),
+            bytes if tflite::is_tflite(bytes) => tflite::import(file, self.signature.as_deref()),
+            _ => Err(ImportError::UnknownFormat),
+        }
     }
 }
 
-fn import(file: &Constant) -> Result<Model, ImportError> {
-    match file.bytes() {
-        [] => Err(ImportError::Empty),
-        _ => Err(ImportError::UnknownFormat),
+impl Model {
+    /// [`ImportOptions::read_file`] with the default options.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        ImportOptions::default().read_file(path)
+    }
+
+    /// [`ImportOptions::read_bytes`] with the default options.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        ImportOptions::default().read_bytes(bytes)
     }
 }

@@ -4,6 +4,7 @@
 //! their inputs are known. The runtime calls them again for each new set of shapes, so neither a lowering nor a backend
 //! ever meets an open dimension.
 
+mod arguments;
 mod builder;
 mod lowering;
 

@@ -56,9 +56,11 @@ pub(super) struct Network {
     pub(super) backends: Vec<Arc<Device>>,
     pub(super) optimize: bool,
     pub(super) evaluator: Evaluator,
-    /// By the address of a model's body, since models nest, and the step at which the stage starts.
-    stages: Mutex<HashMap<(usize, usize), Recent<Arc<Stage>>>>,
+    stages: Mutex<HashMap<StageStart, Recent<Arc<Stage>>>>,
 }
+
+/// The address of a model's body, since models nest, and a step of it.
+type StageStart = (usize, usize);
 
 impl LoadedNetwork {
     pub(super) fn new(runtime: &Runtime, model: &Model, options: &LoadOptions) -> Result<Self> {

@@ -104,7 +104,7 @@ pub(super) fn reciprocal(x: i64) -> (i64, i32) {
 }
 
 /// `1 / sqrt(x)`, by five steps of Newton's method in Q3.28. Up to 1, `x` counts as 1.
-pub(super) fn inverse_sqrt(x: i64) -> Multiplier {
+pub fn inverse_sqrt(x: i64) -> Multiplier {
     if x <= 1 {
         return Multiplier { mantissa: i32::MAX, shift: 31 };
     }

@@ -18,6 +18,7 @@ mod resize;
 mod softmax;
 
 pub use add::{AddRule, SquaredDifferenceRule};
+pub use fixed::inverse_sqrt;
 pub use lstm::{GateInputs, LstmRule, basic_lstm_cell};
 pub use multiply::{DivRule, PreluRule, mul_rescale};
 pub use normalize::l2_normalize;

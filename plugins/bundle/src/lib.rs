@@ -5,7 +5,5 @@ use armnn_plugin_api::sdk::entry;
 
 /// Every backend for this architecture, to give to `RuntimeBuilder::built_ins`.
 pub fn backends() -> Vec<EntryPoint> {
-    vec![
-        entry::<armnn_reference::CpuRef>,
-    ]
+    vec![entry::<armnn_reference::CpuRef>]
 }

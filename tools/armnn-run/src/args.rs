@@ -42,6 +42,10 @@ pub(crate) struct RunArgs {
     #[arg(short, long = "model-path", value_name = "MODEL", required = true)]
     pub(crate) model: Option<PathBuf>,
 
+    /// The entry point to run, in a TFLite file that has several.
+    #[arg(long, value_name = "KEY")]
+    pub(crate) signature: Option<String>,
+
     /// The whole list of backends, in order of preference. [default: CpuAcc,CpuRef]
     #[arg(short, long, value_name = "ID,...", value_delimiter = ',')]
     pub(crate) compute: Vec<String>,

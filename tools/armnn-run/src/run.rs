@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use armnn::{LoadOptions, Model, Summary, Tensor, TensorView, WorkingMemory};
+use armnn::{ImportOptions, LoadOptions, Model, Summary, Tensor, TensorView, WorkingMemory};
 use serde::Serialize;
 
 use crate::args::RunArgs;
@@ -39,7 +39,8 @@ pub(crate) fn run(args: &RunArgs) -> Result<()> {
     let runtime = args.common.runtime().threads(args.number_of_threads).build()?;
 
     let start = Instant::now();
-    let model = Model::from_file(args.model.as_ref().context("no model was given")?)?;
+    let import = args.signature.iter().fold(ImportOptions::default(), ImportOptions::signature);
+    let model = import.read_file(args.model.as_ref().context("no model was given")?)?;
     let reading = start.elapsed();
     let inputs = inputs::read(model.inputs(), &args.inputs)?;
     check_output_files(args, &model)?;

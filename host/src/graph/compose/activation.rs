@@ -1,0 +1,133 @@
+//! Functions of one tensor, whether it holds floats or is quantized.
+
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
+use armnn_plugin_api::integer::Softmax16;
+use armnn_plugin_api::ops::{BinaryFunction, Bounds, UnaryFunction};
+use armnn_plugin_api::{DataType, ElementType, Op, TensorId};
+
+use super::tables::Scales;
+use super::{GraphBuilder, Result, ensure, stored_bounds};
+use crate::graph::Violation;
+
+/// A function of each element's real value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Activation {
+    /// One of the operator's functions.
+    Unary(UnaryFunction),
+    /// `clamp(x, min, max)`, which covers the whole ReLU family.
+    Bounded {
+        /// The least result, or minus infinity.
+        min: f32,
+        /// The greatest result, or infinity.
+        max: f32,
+    },
+    /// `x` from zero up, else `slope * x`.
+    LeakyRelu {
+        /// The factor below zero.
+        slope: f32,
+    },
+}
+
+impl GraphBuilder {
+    /// Applies a function to each element. For a quantized input it is a [`Table`](crate::Op::Table) with the entries
+    /// that LiteRT's reference kernels compute. A plain input ignores `output`, and keeps its type.
+    pub fn activation(&mut self, activation: Activation, input: TensorId, output: &ElementType) -> Result {
+        let element = self.info(input).element.clone();
+        if element.quantization.is_none() {
+            return match activation {
+                Activation::Unary(function) => self.unary(function, input),
+                Activation::Bounded { min, max } => self.clamp(input, min.into(), max.into()),
+                Activation::LeakyRelu { slope } => self.binary_scalar(BinaryFunction::Prelu, input, slope.into()),
+            };
+        }
+        let scales = self.scales(input, output)?;
+        let wide = element.data_type == DataType::I16;
+        let entry = match activation {
+            Activation::Bounded { min, max } => {
+                ensure!(self, "Activation", min <= max, "the lower bound", "at most {max}", min);
+                let bounds @ Bounds { min, max } = stored_bounds(output, min, max);
+                if element == *output {
+                    return self.clamp(input, min, max);
+                }
+                scales.bounded(bounds)
+            }
+            Activation::LeakyRelu { slope } => scales.leaky_relu(slope),
+            Activation::Unary(UnaryFunction::Abs) => scales.abs(),
+            Activation::Unary(UnaryFunction::Sigmoid) if wide && scales.is_q15() => scales.sigmoid_16(),
+            Activation::Unary(UnaryFunction::Tanh) if wide && scales.is_q15() => scales.tanh_16(),
+            Activation::Unary(UnaryFunction::HardSwish) if !wide && scales.suits_hard_swish() => scales.hard_swish_8(),
+            Activation::Unary(UnaryFunction::Rsqrt) if !wide => scales.rsqrt_8(),
+            Activation::Unary(function) => {
+                let undefined = || Violation::mismatch("the function", "one of real numbers", format!("{function:?}"));
+                let real = real_function(function).ok_or_else(|| self.error("Activation", undefined()))?;
+                match function {
+                    UnaryFunction::Exp | UnaryFunction::Log | UnaryFunction::Gelu | UnaryFunction::GeluTanh if wide => {
+                        scales.interpolated_16(real)
+                    }
+                    UnaryFunction::Rsqrt => scales.rsqrt_16(),
+                    UnaryFunction::Sqrt | UnaryFunction::Sin | UnaryFunction::Cos => scales.divided(real),
+                    _ => scales.sampled(real),
+                }
+            }
+        };
+        self.table(input, output.clone(), entry)
+    }
+
+    /// Applies any function to the real values of a quantized tensor, through a [`Table`](crate::Op::Table). Its
+    /// entries are computed in f32, with ties away from zero.
+    pub fn map_quantized(&mut self, input: TensorId, output: &ElementType, function: impl Fn(f32) -> f32) -> Result {
+        let entry = self.scales(input, output)?.sampled(function);
+        self.table(input, output.clone(), entry)
+    }
+
+    /// Adds a [`Softmax`](Op::Softmax), with the tables that an int16 input needs.
+    pub fn softmax(&mut self, input: TensorId, axis: usize, beta: f32, output: ElementType) -> Result {
+        let mut inputs = vec![input];
+        if self.info(input).data_type() == DataType::I16 {
+            for table in [Softmax16::exp_table(), Softmax16::reciprocal_table()] {
+                inputs.push(self.values([table.len()], &table)?);
+            }
+        }
+        self.add_as(Op::Softmax { axis, beta }, inputs, output)
+    }
+
+    fn scales(&self, input: TensorId, output: &ElementType) -> Result<Scales> {
+        let element = &self.info(input).element;
+        Scales::new(element, output).ok_or_else(|| {
+            let found = format!("{element} to {output}");
+            self.error("Table", Violation::mismatch("a function", "between types of one scale each", found))
+        })
+    }
+}
+
+/// The function in f32. Elementary ones are computed in f64, so that they are correctly rounded.
+fn real_function(function: UnaryFunction) -> Option<fn(f32) -> f32> {
+    fn exact(function: fn(f64) -> f64, x: f32) -> f32 {
+        function(x.into()) as f32
+    }
+    const SQRT_2_OVER_PI: f32 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+    Some(match function {
+        UnaryFunction::Neg => |x| -x,
+        UnaryFunction::Sign => |x| if x == 0.0 { 0.0 } else { x.signum() },
+        UnaryFunction::Ceil => f32::ceil,
+        UnaryFunction::Floor => f32::floor,
+        UnaryFunction::Round => f32::round_ties_even,
+        UnaryFunction::Exp => |x| exact(libm::exp, x),
+        UnaryFunction::Log => |x| if x > 0.0 { exact(libm::log, x) } else { f32::NEG_INFINITY },
+        UnaryFunction::Sqrt => |x| x.max(0.0).sqrt(),
+        UnaryFunction::Rsqrt => |x| 1.0 / x.max(0.0).sqrt(),
+        UnaryFunction::Sin => |x| exact(libm::sin, x),
+        UnaryFunction::Cos => |x| exact(libm::cos, x),
+        UnaryFunction::Tanh => |x| exact(libm::tanh, x),
+        UnaryFunction::Sigmoid => |x| 1.0 / (1.0 + exact(libm::exp, -x)),
+        UnaryFunction::Erf => |x| exact(libm::erf, x),
+        UnaryFunction::Gelu => |x| 0.5 * x * exact(libm::erfc, x * -FRAC_1_SQRT_2),
+        UnaryFunction::GeluTanh => |x| 0.5 * x * (1.0 + exact(libm::tanh, SQRT_2_OVER_PI * (x + 0.044715 * x * x * x))),
+        UnaryFunction::HardSwish => |x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
+        UnaryFunction::Elu => |x| if x < 0.0 { exact(libm::expm1, x) } else { x },
+        UnaryFunction::Softplus => |x| exact(|x| x.max(0.0) + libm::log1p(libm::exp(-x.abs())), x),
+        _ => return None,
+    })
+}

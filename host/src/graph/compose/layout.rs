@@ -1,0 +1,97 @@
+//! Adds and drops axes, and splits, stacks, pads and repeats tensors.
+
+use armnn_plugin_api::ops::PadMode;
+use armnn_plugin_api::{Op, TensorId};
+
+use super::{GraphBuilder, Result, ensure, product};
+
+impl GraphBuilder {
+    /// Reshapes to `dims`, of which one may be -1 for whatever the others leave.
+    pub fn reshape_open(&mut self, input: TensorId, dims: &[i64]) -> Result {
+        let known: Vec<_> = dims.iter().filter_map(|&dim| usize::try_from(dim).ok()).collect();
+        let fits = known.len() + usize::from(dims.contains(&-1)) == dims.len();
+        ensure!(self, "Reshape", fits, "the new shape", "sizes, and -1 at most once", dims);
+        // With an empty tensor, the sizes other than zero still tell the open one.
+        let nonzero = |dims: &[usize]| product(&dims.iter().map(|&dim| dim.max(1)).collect::<Vec<_>>());
+        let shape = self.shape(input);
+        let open = if known.contains(&0) { nonzero(&shape) } else { shape.element_count() } / nonzero(&known);
+        self.reshape(input, &dims.iter().map(|&dim| usize::try_from(dim).unwrap_or(open)).collect::<Vec<_>>())
+    }
+
+    /// Swaps the last two axes.
+    pub fn transpose_matrices(&mut self, input: TensorId) -> Result {
+        let rows = self.axis(-2, self.shape(input).rank())?;
+        self.transpose(input, &(0..rows).chain([rows + 1, rows]).collect::<Vec<_>>())
+    }
+
+    /// Inserts a dimension of size 1, which becomes the output's `axis`.
+    pub fn unsqueeze(&mut self, input: TensorId, axis: usize) -> Result {
+        let shape = self.shape(input);
+        let rank = shape.rank();
+        ensure!(self, "Unsqueeze", axis <= rank, "the axis", "at most {rank}", axis);
+        self.reshape(input, &[&shape[..axis], &[1], &shape[axis..]].concat())
+    }
+
+    /// Drops some dimensions of size 1.
+    pub fn squeeze(&mut self, input: TensorId, axes: &[usize]) -> Result {
+        let shape = self.shape(input);
+        let fits = axes.iter().all(|&axis| shape.get(axis) == Some(&1));
+        ensure!(self, "Squeeze", fits, "the list of axes", "among those of size 1 in {shape}", axes);
+        let kept = (0..shape.rank()).filter(|axis| !axes.contains(axis));
+        self.reshape(input, &kept.map(|axis| shape[axis]).collect::<Vec<_>>())
+    }
+
+    /// Cuts the whole of an axis into parts of these sizes.
+    pub fn split(&mut self, input: TensorId, axis: usize, sizes: &[usize]) -> Result<Vec<TensorId>> {
+        let shape = self.shape(input);
+        let total = sizes.iter().fold(0usize, |total, &size| total.saturating_add(size));
+        let fits = shape.get(axis) == Some(&total);
+        ensure!(self, "Split", fits, "the list of sizes", "one that sums to axis {axis} of {shape}", sizes);
+        let mut end = 0;
+        let part = |&size: &usize| {
+            end += size;
+            self.narrow(input, axis, end - size, size)
+        };
+        sizes.iter().map(part).collect()
+    }
+
+    /// Joins tensors of one shape along a new axis.
+    pub fn stack(&mut self, inputs: &[TensorId], axis: usize) -> Result {
+        let slices = inputs.iter().map(|&input| self.unsqueeze(input, axis)).collect::<Result<Vec<_>>>()?;
+        self.concat(&slices, axis)
+    }
+
+    /// The inverse of [`stack`](Self::stack).
+    pub fn unstack(&mut self, input: TensorId, axis: usize) -> Result<Vec<TensorId>> {
+        let count = self.shape(input).get(axis).copied().unwrap_or(0);
+        let slices = self.split(input, axis, &vec![1; count])?;
+        slices.into_iter().map(|slice| self.squeeze(slice, &[axis])).collect()
+    }
+
+    /// Adds a [`Pad`](Op::Pad) of `[before, after]` cells along each axis, unless those are none.
+    pub fn pad(&mut self, input: TensorId, mode: PadMode, pads: &[[usize; 2]], value: Option<TensorId>) -> Result {
+        if pads.len() == self.shape(input).rank() && pads.iter().all(|&pad| pad == [0, 0]) {
+            return Ok(input);
+        }
+        let (before, after) = pads.iter().map(|&[before, after]| (before, after)).unzip();
+        self.add(Op::Pad { mode, before, after }, [Some(input), value])
+    }
+
+    /// Repeats the whole tensor along each axis.
+    pub fn tile(&mut self, input: TensorId, multiples: &[usize]) -> Result {
+        let own = self.shape(input);
+        let rank = own.rank();
+        ensure!(self, "Tile", multiples.len() == rank, "the number of multiples", "{rank}", multiples.len());
+        // One broadcast serves all the axes of size 1.
+        let mut shape = own;
+        shape.iter_mut().zip(multiples).filter(|(dim, _)| **dim == 1).for_each(|(dim, &multiple)| *dim = multiple);
+        let mut tiled = self.broadcast(input, &shape)?;
+        for axis in (0..rank).rev().filter(|&axis| own[axis] != 1 && multiples[axis] != 1) {
+            let (outer, run) = (product(&shape[..axis]), product(&shape[axis..]));
+            let runs = self.reshape(tiled, &[outer, 1, run])?;
+            tiled = self.broadcast(runs, &[outer, multiples[axis], run])?;
+            shape[axis] = shape[axis].saturating_mul(multiples[axis]);
+        }
+        self.reshape(tiled, &shape)
+    }
+}

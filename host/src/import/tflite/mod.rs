@@ -1,0 +1,134 @@
+//! Reads TFLite files. Field numbers are positions in TFLite's schema.
+//!
+//! `subgraph` turns each operator into a step of the model, and `ops` lowers those steps to nodes.
+
+mod flat;
+mod ops;
+mod sparse;
+mod subgraph;
+mod tensor;
+mod variables;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+
+use armnn_plugin_api::Constant;
+use flat::{Damage, Table, pick, within};
+
+use super::ImportError;
+use crate::Model;
+
+type Result<T> = std::result::Result<T, ImportError>;
+
+impl From<Damage> for ImportError {
+    fn from(Damage(problem): Damage) -> Self {
+        Self::Damaged { format: "TFLite", problem }
+    }
+}
+
+pub(super) fn is_tflite(file: &[u8]) -> bool {
+    file.get(4..8) == Some(b"TFL3")
+}
+
+/// The subgraph of a signature, or else the first.
+pub(super) fn import(bytes: &Constant, signature: Option<&str>) -> Result<Model> {
+    let root = Table::root(bytes.bytes())?;
+    let file = File::new(bytes, root)?;
+    let signatures = root.tables(7)?.into_iter().map(Signature::read).collect::<Result<Vec<_>>>()?;
+    let chosen = match signature {
+        None => signatures.iter().find(|signature| signature.subgraph == 0),
+        Some(key) => Some(signatures.iter().find(|signature| signature.key == key).ok_or_else(|| {
+            let known = signatures.iter().map(|signature| signature.key.clone()).collect();
+            ImportError::UnknownSignature { name: key.into(), known }
+        })?),
+    };
+    subgraph::main(&file, chosen.unwrap_or(&Signature::default()))
+}
+
+/// An entry point, with the names that its users know its tensors by.
+#[derive(Default)]
+struct Signature {
+    key: String,
+    subgraph: u32,
+    inputs: HashMap<i32, String>,
+    outputs: HashMap<i32, String>,
+}
+
+impl Signature {
+    fn read(table: Table<'_>) -> Result<Self> {
+        let names = |field| -> Result<_> {
+            table.tables(field)?.into_iter().map(|entry| Ok((entry.number(1)?, entry.text(0)?))).collect()
+        };
+        Ok(Self { inputs: names(0)?, outputs: names(1)?, key: table.text(2)?, subgraph: table.number(4)? })
+    }
+}
+
+/// Which operator a node is.
+struct Code {
+    builtin: i32,
+    custom: String,
+}
+
+/// What all the subgraphs of a file share.
+struct File<'a> {
+    bytes: &'a Constant,
+    codes: Vec<Code>,
+    subgraphs: Vec<Table<'a>>,
+    buffers: Vec<Table<'a>>,
+    /// By their place in the file, so that tensors with one buffer have one constant.
+    constants: RefCell<HashMap<usize, Constant>>,
+    /// The tensors and operators that have been read. Subgraphs can use each other, so the file's size is no bound.
+    parts_read: Cell<usize>,
+}
+
+impl<'a> File<'a> {
+    const MAX_PARTS: usize = 1 << 22;
+
+    fn new(bytes: &'a Constant, root: Table<'a>) -> Result<Self> {
+        // Old files have the code in one byte, and new ones also in four.
+        let code = |table: Table<'_>| -> Result<_> {
+            Ok(Code { builtin: table.number::<i32>(3)?.max(table.number::<i8>(0)?.into()), custom: table.text(1)? })
+        };
+        Ok(Self {
+            bytes,
+            codes: root.tables(1)?.into_iter().map(code).collect::<Result<_>>()?,
+            subgraphs: root.tables(2)?,
+            buffers: root.tables(4)?,
+            constants: RefCell::default(),
+            parts_read: Cell::default(),
+        })
+    }
+
+    fn count_parts(&self, count: usize) -> Result<()> {
+        self.parts_read.set(self.parts_read.get() + count);
+        if self.parts_read.get() <= Self::MAX_PARTS {
+            return Ok(());
+        }
+        let reason = format!("it has more than {} tensors and operators", Self::MAX_PARTS);
+        Err(ImportError::Unsupported { place: "the model".into(), reason })
+    }
+
+    fn buffer(&self, index: u32) -> Result<Option<Constant>> {
+        if index == 0 {
+            return Ok(None);
+        }
+        let buffer = *pick(&self.buffers, index, "buffer")?;
+        self.data(buffer, 0, 1)
+    }
+
+    /// The bytes of the vector `inline` or, where they are stored after the flatbuffer, those that the field `offset`
+    /// and the next one give the place and size of.
+    fn data(&self, table: Table<'_>, inline: usize, offset: usize) -> Result<Option<Constant>> {
+        let range = match table.number::<u64>(offset)? {
+            0 | 1 => table.vector(inline, 1)?,
+            start => within(self.bytes.bytes(), start as usize, table.number::<u64>(offset + 1)? as usize)?,
+        };
+        let mut constants = self.constants.borrow_mut();
+        if let Some(known) = constants.get(&range.start).filter(|known| known.bytes().len() == range.len()) {
+            return Ok(Some(known.clone()));
+        }
+        let data = self.bytes.slice(range.clone()).filter(|_| !range.is_empty());
+        constants.extend(data.clone().map(|data| (range.start, data)));
+        Ok(data)
+    }
+}

@@ -1,0 +1,124 @@
+//! Operators that move elements to or from places that a tensor gives.
+
+use armnn_plugin_api::ops::{BinaryFunction, Comparison, ScatterFunction};
+use armnn_plugin_api::{DataType, Op, Quantization};
+
+use super::{Result, Site, code};
+use crate::model::LowerError;
+
+pub(super) fn gather(site: &mut Site<'_, '_>) -> Result {
+    let (input, indices) = (site.input(0)?, site.indices(1)?);
+    let axis = site.axis_option(0, site.shape(input).rank())?;
+    let batch_dims = match site.options().number::<i32>(1)? {
+        from_end @ ..0 => site.axis(from_end.into(), site.shape(indices).rank())?,
+        count => count as usize,
+    };
+    Ok(site.add(Op::Gather { axis, batch_dims }, [input, indices])?)
+}
+
+pub(super) fn gather_nd(site: &mut Site<'_, '_>) -> Result {
+    let (input, indices) = (site.input(0)?, site.indices(1)?);
+    Ok(site.add(Op::GatherNd { batch_dims: 0 }, [input, indices])?)
+}
+
+/// Only the rows that are asked for become floats.
+pub(super) fn embedding_lookup(site: &mut Site<'_, '_>) -> Result {
+    const ROWS: Op = Op::Gather { axis: 0, batch_dims: 0 };
+    let (indices, table, output) = (site.indices(0)?, site.input(1)?, site.declared(0)?);
+    let info = site.info(table).clone();
+    let Some(quantization) = info.quantization().filter(|_| output.data_type.is_float()) else {
+        return Ok(site.add(ROWS, [table, indices])?);
+    };
+    let stored = site.cast(table, DataType::I8)?;
+    let stored = site.folded(stored)?;
+    let rows = site.add(ROWS, [stored, indices])?;
+    let rows = site.cast(rows, DataType::F32)?;
+    let scales = match quantization {
+        Quantization::PerTensor { scale, .. } => site.scalar(DataType::F32, (*scale).into())?,
+        Quantization::PerAxis { axis: 0, scales, .. } => {
+            let mut shape = info.shape;
+            shape[1..].fill(1);
+            let scales = site.values(shape, scales)?;
+            site.add(ROWS, [scales, indices])?
+        }
+        _ => return Err(LowerError::Unsupported("the table must have one scale, or one for each row".into())),
+    };
+    let reals = site.binary(BinaryFunction::Mul, rows, scales)?;
+    Ok(site.cast(reals, output)?)
+}
+
+pub(super) fn one_hot(site: &mut Site<'_, '_>) -> Result {
+    let (indices, [depth]) = (site.indices(0)?, site.fixed_sizes(1)?);
+    let (on, off) = (site.input_like_output(2)?, site.input_like_output(3)?);
+    let axis = site.axis_option(0, site.shape(indices).rank() + 1)?;
+    Ok(site.one_hot(indices, depth, axis, [off, on])?)
+}
+
+pub(super) fn reverse_sequence(site: &mut Site<'_, '_>) -> Result {
+    let (input, lengths) = (site.input(0)?, site.indices(1)?);
+    let rank = site.shape(input).rank();
+    let (time, batch) = (site.axis_option(0, rank)?, site.axis_option(1, rank)?);
+    Ok(site.reverse_sequences(input, lengths, batch, time)?)
+}
+
+/// Repeated indices add up, as stored values.
+pub(super) fn scatter_nd(site: &mut Site<'_, '_>) -> Result {
+    let (indices, updates, dims) = (site.indices(0)?, site.input(1)?, site.sizes(2)?);
+    let data_type = site.info(updates).data_type();
+    let (zeros, updates) = (site.filled(data_type, 0.0, &dims)?, site.cast(updates, data_type)?);
+    let function = if data_type == DataType::Bool { ScatterFunction::Max } else { ScatterFunction::Add };
+    Ok(site.add(Op::ScatterNd { function }, [zeros, indices, updates])?)
+}
+
+pub(super) fn sparse_to_dense(site: &mut Site<'_, '_>) -> Result {
+    let (indices, dims) = (site.indices(0)?, site.sizes(1)?);
+    let (values, default) = (site.input_like_output(2)?, site.input_like_output(3)?);
+    let count = site.shape(indices).element_count() / dims.len().max(1);
+    let (indices, values) = (site.reshape(indices, &[count, dims.len()])?, site.broadcast(values, &[count])?);
+    let default = site.reshape(default, &[])?;
+    let background = site.broadcast(default, &dims)?;
+    Ok(site.add(Op::ScatterNd { function: ScatterFunction::Update }, [background, indices, values])?)
+}
+
+/// Combines the slices that have the same id. Those with a negative id go to a last row, which is then dropped.
+pub(super) fn segments(site: &mut Site<'_, '_>, function: ScatterFunction) -> Result {
+    let (data, ids) = (site.input(0)?, site.indices(1)?);
+    let count = match site.code() {
+        code::SEGMENT_SUM => site.sizes(1)?.last().map_or(0, |last| last + 1),
+        _ => site.fixed_sizes::<1>(2)?[0],
+    };
+    let (shape, id_rank, id_type) = (site.shape(data), site.shape(ids).rank(), site.info(ids).data_type());
+    let (zero, spare) = (site.scalar(id_type, 0.0)?, site.scalar(id_type, count as f64)?);
+    let negative = site.compare(Comparison::Less, ids, zero)?;
+    let rows = site.add(Op::Select, [negative, spare, ids])?;
+    let rows = site.unsqueeze(rows, id_rank)?;
+    let start = match function {
+        ScatterFunction::Max => f32::MIN.into(),
+        ScatterFunction::Min => f32::MAX.into(),
+        ScatterFunction::Mul => 1.0,
+        _ => 0.0,
+    };
+    let dims = [&[count + 1], shape.get(id_rank..).unwrap_or_default()].concat();
+    let data_type = site.info(data).data_type();
+    let empty = site.filled(data_type, start, &dims)?;
+    let combined = site.add(Op::ScatterNd { function }, [empty, rows, data])?;
+    Ok(site.narrow(combined, 0, 0, count)?)
+}
+
+/// The start stays a tensor, so that a cache that is written at each step needs only one plan.
+pub(super) fn update_slice(site: &mut Site<'_, '_>) -> Result {
+    let (input, update, start) = (site.input_like_output(0)?, site.input_like_output(1)?, site.indices(2)?);
+    let (whole, part) = (site.shape(input), site.shape(update));
+    if whole.rank() != part.rank() || whole.iter().zip(part.iter()).any(|(whole, part)| part > whole) {
+        return Err(LowerError::Invalid(format!("an update of {part} does not fit in {whole}")));
+    }
+    let Some(last) = (0..whole.rank()).rfind(|&axis| whole[axis] != part[axis]) else { return Ok(update) };
+    let room: Vec<_> = (0..=last).map(|axis| (whole[axis] - part[axis]) as i64).collect();
+    let (start, room) = (site.cast(start, DataType::I64)?, site.values([room.len()], &room)?);
+    let start = site.narrow(start, 0, 0, last + 1)?;
+    let start = site.clamp(start, 0.0, f64::INFINITY)?;
+    let start = site.binary(BinaryFunction::Min, start, room)?;
+    let offsets = site.coordinates(&part[..=last])?;
+    let indices = site.binary(BinaryFunction::Add, offsets, start)?;
+    Ok(site.add(Op::ScatterNd { function: ScatterFunction::Update }, [input, indices, update])?)
+}

@@ -1,0 +1,113 @@
+//! LSTMs. Each gives the new values of its state after its outputs.
+
+use armnn_plugin_api::ops::lstm::{CELL, Gate, HIDDEN, INPUT, PORTS};
+use armnn_plugin_api::ops::{BinaryFunction, Bounds, Hybrid, LstmActivation, Rounding, UnaryFunction};
+use armnn_plugin_api::{DataType, Op, TensorId};
+
+use super::super::flat::{self, Table};
+use super::products::{Operands, as_weights, hybrid};
+use super::{Result, Site, code};
+use crate::model::LowerError;
+
+/// The inputs that hold the hidden state and the cell.
+pub(super) const STATE: [usize; 2] = [18, 19];
+pub(super) const BASIC_STATE: [usize; 2] = [1, 4];
+
+pub(super) fn is_basic(options: Table<'_>) -> flat::Result<bool> {
+    options.flag(3)
+}
+
+pub(super) fn lstm(site: &mut Site<'_, '_>) -> Result<Vec<TensorId>> {
+    let (options, is_sequence) = (site.options(), site.code() == code::UNIDIRECTIONAL_SEQUENCE_LSTM);
+    if !is_sequence && is_basic(options)? {
+        return basic(site);
+    }
+    if is_sequence && options.flag(5)? {
+        return Err(LowerError::Unsupported("diagonal recurrent weights are not implemented".into()));
+    }
+    let input = site.input(0)?;
+    let one_step = site.shape(input).rank() == 2;
+    let time_major = one_step || !is_sequence || options.flag(3)?;
+    let input = if one_step { site.unsqueeze(input, 0)? } else { input };
+    let batch = site.shape(input).get(usize::from(time_major)).copied().unwrap_or(1);
+
+    let mut inputs = [None; PORTS];
+    inputs[INPUT] = Some(input);
+    for (port, state) in [HIDDEN, CELL].into_iter().zip(STATE) {
+        let state = site.input(state)?;
+        inputs[port] = Some(site.reshape_open(state, &[batch as i64, -1])?);
+    }
+    // The file has the state between the projection and the norms; all else is in our order.
+    for (port, position) in (Gate::Input.weights()..).zip((1..STATE[0]).chain(STATE[1] + 1..PORTS)) {
+        let present = site.optional_input(position).filter(|&id| site.shape(id).element_count() > 0);
+        inputs[port] = present.map(|weights| as_weights(site, input, weights)).transpose()?;
+    }
+
+    let intermediate = |index: usize| site.operator.intermediates.get(index)?.info.element.per_tensor();
+    let quantized = !site.info(input).data_type().is_float();
+    if quantized && site.operator.intermediates.len() != 5 {
+        return Err(LowerError::Unsupported("an integer LSTM must have 5 intermediates, and a 16-bit cell".into()));
+    }
+    let scaled_gates = if quantized && inputs[Gate::Forget.norm()].is_some() { Gate::ALL.len() } else { 0 };
+    let (hidden_scale, hidden_zero_point) = intermediate(4).filter(|_| quantized).unwrap_or_default();
+    let op = Op::Lstm {
+        time_major,
+        activation: activation(options.number(0)?)?,
+        cell_clip: options.number(1)?,
+        projection_clip: options.number(2)?,
+        hybrid: hybrid(site, input, site.input(2)?, options.flag(4)?),
+        gate_scales: (0..scaled_gates).map(|gate| intermediate(gate).unwrap_or_default().0).collect(),
+        hidden_scale,
+        hidden_zero_point,
+    };
+    let mut results = site.add_node(op, inputs, &[])?;
+    if one_step {
+        results[0] = site.squeeze(results[0], &[0])?;
+    }
+    for (result, state) in results[1..].iter_mut().zip(STATE) {
+        let shape = site.shape(site.input(state)?);
+        *result = site.reshape(*result, &shape)?;
+    }
+    Ok(results)
+}
+
+fn activation(code: u8) -> Result<LstmActivation> {
+    use LstmActivation::*;
+    let function = [Identity, Relu, Relu1, Relu6, Tanh].get(usize::from(code)).copied();
+    function.ok_or_else(|| LowerError::Unsupported(format!("activation {code} is not implemented")))
+}
+
+/// The older cell, with one matrix for all the gates. It also gives its joined input and its gates.
+fn basic(site: &mut Site<'_, '_>) -> Result<Vec<TensorId>> {
+    let (operands, hidden, cell) = (Operands::read(site, [0, 2, 3])?, site.input(1)?, site.input(4)?);
+    let (element, axis) = (site.info(operands.input).element.clone(), site.axis(-1, site.shape(cell).rank())?);
+    let hidden = site.cast(hidden, element.clone())?;
+    let joined = site.concat(&[operands.input, hidden], axis)?;
+    let [_, weights, bias] = operands.all();
+    let product = Op::FullyConnected { rounding: Rounding::DoubleF32Scales, hybrid: Hybrid::Off, clamp: Bounds::NONE };
+    let (gates, hidden, cell) = if element.data_type.is_float() {
+        let gates = site.add(product, [Some(joined), weights, bias])?;
+        let [hidden, cell] = float_cell(site, gates, cell, axis)?;
+        (gates, hidden, cell)
+    } else {
+        let q12 = crate::ElementType::quantized(DataType::I16, 1.0 / 4096.0, 0);
+        let gates = site.add_as(product, [Some(joined), weights, bias], q12)?;
+        let results = site.add_node(Op::BasicLstmCell, [gates, cell], &[])?;
+        (gates, results[0], results[1])
+    };
+    Ok(vec![hidden, cell, joined, gates, hidden, cell])
+}
+
+fn float_cell(site: &mut Site<'_, '_>, gates: TensorId, cell: TensorId, axis: usize) -> Result<[TensorId; 2]> {
+    use UnaryFunction::{Sigmoid, Tanh};
+    let units = site.shape(cell)[axis];
+    let mut gates = site.split(gates, axis, &[units; 4])?;
+    for (gate, function) in gates.iter_mut().zip([Sigmoid, Tanh, Sigmoid, Sigmoid]) {
+        *gate = site.unary(function, *gate)?;
+    }
+    let added = site.binary(BinaryFunction::Mul, gates[0], gates[1])?;
+    let kept = site.binary(BinaryFunction::Mul, gates[2], cell)?;
+    let cell = site.binary(BinaryFunction::Add, added, kept)?;
+    let shown = site.unary(Tanh, cell)?;
+    Ok([site.binary(BinaryFunction::Mul, gates[3], shown)?, cell])
+}

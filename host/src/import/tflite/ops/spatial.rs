@@ -1,0 +1,82 @@
+//! Pools, resizes and the moves between an image's axes.
+
+use armnn_plugin_api::ops::{Bounds, PoolFunction, ResizeMethod, Window};
+use armnn_plugin_api::{Op, TensorId};
+
+use super::{Result, Site, code};
+use crate::graph::same_padding;
+use crate::model::LowerError;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Padding {
+    Same,
+    Valid,
+}
+
+impl Padding {
+    /// Every table of options that has it has it first.
+    pub(super) fn read(site: &Site<'_, '_>) -> Result<Self> {
+        match site.options().number::<u8>(0)? {
+            0 => Ok(Self::Same),
+            1 => Ok(Self::Valid),
+            other => Err(LowerError::Unsupported(format!("padding {other} is not implemented"))),
+        }
+    }
+
+    pub(super) fn apply(self, windows: impl IntoIterator<Item = Window>, size: &[usize]) -> Vec<Window> {
+        let pad = |(window, &size)| if self == Self::Same { same_padding(window, size) } else { window };
+        windows.into_iter().zip(size).map(pad).collect()
+    }
+}
+
+/// The dimensions between the first and the last, of which there must be `axes`.
+pub(super) fn image_size(site: &Site<'_, '_>, tensor: TensorId, axes: usize) -> Result<Vec<usize>> {
+    let info = site.info(tensor);
+    if info.shape.rank() != axes + 2 {
+        return Err(LowerError::Invalid(format!("a tensor of rank {} is needed, but one is {info}", axes + 2)));
+    }
+    Ok(info.shape[1..=axes].to_vec())
+}
+
+pub(super) fn pool(site: &mut Site<'_, '_>, function: PoolFunction) -> Result {
+    let window = |size, stride| -> Result<_> {
+        Ok(Window { stride: site.count_option(stride, 0)?, ..Window::new(site.count_option(size, 0)?) })
+    };
+    let (windows, padding) = ([window(4, 2)?, window(3, 1)?], Padding::read(site)?);
+    site.fused(5, |site, clamp| add_pool(site, function, &windows, padding, clamp))
+}
+
+pub(super) fn add_pool(
+    site: &mut Site<'_, '_>,
+    function: PoolFunction,
+    windows: &[Window],
+    padding: Padding,
+    clamp: Bounds,
+) -> Result {
+    let input = site.input(0)?;
+    let window = padding.apply(windows.iter().copied(), &image_size(site, input, windows.len())?);
+    Ok(site.add(Op::Pool { function, window, count_padding: false, ceil: false, clamp }, [input])?)
+}
+
+pub(super) fn resize(site: &mut Site<'_, '_>, method: ResizeMethod) -> Result {
+    let (input, [height, width]) = (site.input(0)?, site.fixed_sizes(1)?);
+    let first = if method == ResizeMethod::Bilinear { 2 } else { 0 };
+    let (align_corners, half_pixel) = (site.options().flag(first)?, site.options().flag(first + 1)?);
+    Ok(site.add(Op::Resize { method, height, width, align_corners, half_pixel }, [input])?)
+}
+
+pub(super) fn move_batch(site: &mut Site<'_, '_>) -> Result {
+    let (input, blocks, edges) = (site.input(0)?, site.sizes(1)?, site.size_pairs(2)?);
+    Ok(match site.code() {
+        code::SPACE_TO_BATCH_ND => site.space_to_batch(input, &blocks, &edges),
+        _ => site.batch_to_space(input, &blocks, &edges),
+    }?)
+}
+
+pub(super) fn move_depth(site: &mut Site<'_, '_>) -> Result {
+    let (input, block) = (site.input(0)?, site.count_option(0, 0)?);
+    Ok(match site.code() {
+        code::SPACE_TO_DEPTH => site.space_to_depth(input, block),
+        _ => site.depth_to_space(input, block),
+    }?)
+}

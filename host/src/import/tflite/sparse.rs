@@ -1,0 +1,84 @@
+//! Expands sparse constants.
+//!
+//! The stored values are the leaves of a tree with a level for each axis, and one more for each axis that is cut into
+//! blocks. A level is dense, or lists the children of each node as a compressed sparse row does.
+
+use armnn_plugin_api::{MAX_RANK, TensorInfo};
+
+use super::flat::{Damage, Result, Table, pick};
+
+struct Level {
+    size: usize,
+    /// The distance in the dense tensor between neighbouring children.
+    stride: usize,
+    /// Where each node's children start in the second list, and their positions.
+    compressed: Option<[Vec<usize>; 2]>,
+}
+
+/// Writes the stored values into their places in `dense`, which has the size that `info` says.
+pub(super) fn expand(sparsity: Table<'_>, info: &TensorInfo, stored: &[u8], dense: &mut [u8]) -> Result<()> {
+    let size = info.data_type().size();
+    let mut values = stored.chunks_exact(size);
+    if dense.is_empty() {
+        return Ok(());
+    }
+    visit(&levels(sparsity, info)?, 0, 0, &mut |offset| {
+        dense[offset * size..][..size].copy_from_slice(values.next().ok_or_else(|| damage("it has too few values"))?);
+        Ok(())
+    })
+}
+
+fn damage(problem: &str) -> Damage {
+    Damage(problem.into())
+}
+
+fn levels(sparsity: Table<'_>, info: &TensorInfo) -> Result<Vec<Level>> {
+    let (order, blocked, metadata) = (sparsity.numbers::<i32>(0)?, sparsity.numbers::<i32>(1)?, sparsity.tables(2)?);
+    let (rank, count) = (info.shape.rank(), info.shape.rank() + blocked.len());
+    let level_of = |axis: usize| order.iter().position(|&own| own as usize == axis);
+    if count > 2 * MAX_RANK || [order.len(), metadata.len()] != [count; 2] || (0..count).any(|a| level_of(a).is_none())
+    {
+        return Err(damage("its levels do not match its axes"));
+    }
+
+    // The size and stride of each axis, counted in blocks, and then of each axis within a block.
+    let mut axes: Vec<_> = info.shape.iter().copied().zip(info.shape.strides().iter().copied()).collect();
+    for &axis in &blocked {
+        let (size, stride) = *pick(&axes[..rank], axis, "axis")?;
+        let block = level_of(axes.len()).map_or(Ok(0), |level| metadata[level].number::<u32>(1))? as usize;
+        if block == 0 || !size.is_multiple_of(block) {
+            return Err(damage("its blocks do not divide its axes"));
+        }
+        axes[axis as usize] = (size / block, stride * block);
+        axes.push((block, stride));
+    }
+    let level = |(&axis, &table): (&i32, &Table<'_>)| {
+        let (size, stride) = axes[axis as usize];
+        let compressed = if table.flag(0)? { Some([indices(table, 2)?, indices(table, 4)?]) } else { None };
+        Ok(Level { size, stride, compressed })
+    };
+    order.iter().zip(&metadata).map(level).collect()
+}
+
+/// A list whose type is in `field`, and whose values are in the next.
+fn indices(table: Table<'_>, field: usize) -> Result<Vec<usize>> {
+    let list = table.table(field + 1)?;
+    Ok(match table.number::<u8>(field)? {
+        1 => list.numbers::<u32>(0)?.into_iter().map(|index| index as usize).collect(),
+        2 => list.numbers::<u16>(0)?.into_iter().map(usize::from).collect(),
+        _ => list.numbers::<u8>(0)?.into_iter().map(usize::from).collect(),
+    })
+}
+
+/// Gives `leaf` the dense offset of each value below the `node`th node of the first level.
+fn visit(levels: &[Level], node: usize, offset: usize, leaf: &mut dyn FnMut(usize) -> Result<()>) -> Result<()> {
+    let Some((&Level { size, stride, ref compressed }, below)) = levels.split_first() else { return leaf(offset) };
+    let Some([starts, positions]) = compressed else {
+        return (0..size).try_for_each(|child| visit(below, node * size + child, offset + child * stride, leaf));
+    };
+    let children = starts.get(node..node + 2).and_then(|ends| Some((ends[0], positions.get(ends[0]..ends[1])?)));
+    let (first, positions) = children
+        .filter(|(_, positions)| positions.len() <= size && positions.iter().all(|&position| position < size))
+        .ok_or_else(|| damage("an index is out of range"))?;
+    (first..).zip(positions).try_for_each(|(child, position)| visit(below, child, offset + position * stride, leaf))
+}

@@ -1,0 +1,245 @@
+//! Turns a subgraph's operators into the steps of a model.
+
+use std::collections::{HashMap, HashSet};
+
+use armnn_plugin_api::{Constant, DataType, TensorInfo};
+
+use super::flat::{Damage, Table, pick};
+use super::ops::{self, Operator, code};
+use super::tensor::{Declared, Kind};
+use super::variables::{self, Variables};
+use super::{File, Result, Signature};
+use crate::model::{Input, LowerError, ModelBuilder, Operation, ValueId};
+use crate::{ImportError, Model};
+
+/// How deep subgraphs may use one another. It also ends a cycle.
+const MAX_DEPTH: usize = 32;
+
+/// The model that a signature names.
+pub(super) fn main(file: &File<'_>, signature: &Signature) -> Result<Model> {
+    let mut target = Target { variables: Some(Variables::default()), ..Target::default() };
+    let mut scope = Scope::new(file, signature.subgraph as i32, 0)?;
+    for index in scope.table.numbers::<i32>(1)? {
+        let (table, declared) = scope.tensor(index)?;
+        let input = declared.input(table, signature.inputs.get(&index).unwrap_or(&declared.name))?;
+        scope.values.insert(index, target.builder.input(input));
+    }
+    let mut names = Vec::new();
+    for index in scope.table.numbers::<i32>(2)? {
+        let (_, declared) = scope.tensor(index)?;
+        names.push(signature.outputs.get(&index).cloned().unwrap_or(declared.name.clone()));
+        declared.require_real()?;
+    }
+    let outputs = scope.add_steps(&mut target)?;
+    Ok(target.builder.finish(names.into_iter().zip(outputs)))
+}
+
+/// The model that is being built. A composite operator's subgraph joins the model of its user.
+#[derive(Default)]
+struct Target {
+    builder: ModelBuilder,
+    /// Absent in a branch or a loop, whose state would not last.
+    variables: Option<Variables>,
+    /// Whether this is the subgraph that gives variables their first values.
+    initialising: bool,
+}
+
+/// One use of a subgraph.
+struct Scope<'a> {
+    file: &'a File<'a>,
+    table: Table<'a>,
+    tensors: Vec<Table<'a>>,
+    depth: usize,
+    /// What each tensor holds at the operator that is being read.
+    values: HashMap<i32, ValueId>,
+    constants: HashSet<i32>,
+    /// The state behind each variable tensor.
+    states: HashMap<i32, ValueId>,
+    handles: HashMap<i32, variables::Name>,
+}
+
+impl<'a> Scope<'a> {
+    fn new(file: &'a File<'a>, index: i32, depth: usize) -> Result<Self> {
+        if depth > MAX_DEPTH {
+            return Err(Damage(format!("its subgraphs nest more than {MAX_DEPTH} deep")).into());
+        }
+        let table = *pick(&file.subgraphs, index, "subgraph")?;
+        let tensors = table.tables(0)?;
+        file.count_parts(tensors.len() + 1)?;
+        let (values, constants, states, handles) = Default::default();
+        Ok(Self { file, table, tensors, depth, values, constants, states, handles })
+    }
+
+    fn tensor(&self, index: i32) -> Result<(Table<'a>, Declared)> {
+        let table = *pick(&self.tensors, index, "tensor")?;
+        Ok((table, Declared::read(table, index)?))
+    }
+
+    /// Adds the steps of another subgraph, which reads `inputs`, and gives its outputs.
+    fn inline(&self, target: &mut Target, subgraph: i32, inputs: &[ValueId]) -> Result<Vec<ValueId>> {
+        let mut scope = Scope::new(self.file, subgraph, self.depth + 1)?;
+        scope.values.extend(scope.table.numbers::<i32>(1)?.into_iter().zip(inputs.iter().copied()));
+        scope.add_steps(target)
+    }
+
+    /// Another subgraph as a model of its own, which takes whatever it is given.
+    fn nested(&self, subgraph: i32) -> Result<Model> {
+        let mut target = Target::default();
+        let count = pick(&self.file.subgraphs, subgraph, "subgraph")?.numbers::<i32>(1)?.len();
+        let inputs: Vec<_> =
+            (0..count).map(|index| target.builder.input(Input::any(format!("input_{index}")))).collect();
+        let outputs = self.inline(&mut target, subgraph, &inputs)?;
+        Ok(target.builder.finish(outputs.into_iter().enumerate().map(|(index, value)| (index.to_string(), value))))
+    }
+
+    fn add_steps(mut self, target: &mut Target) -> Result<Vec<ValueId>> {
+        let operators = self.table.tables(3)?;
+        self.file.count_parts(operators.len())?;
+        let mut names = HashSet::new();
+        for (position, table) in operators.into_iter().enumerate() {
+            let operator = self.operator(table)?;
+            let mut name = operator.outputs.first().map_or(&operator.name, |output| &output.name).clone();
+            if !names.insert(name.clone()) {
+                name = format!("{name}#{position}");
+            }
+            let (inputs, outputs) = (table.numbers::<i32>(1)?, table.numbers::<i32>(2)?);
+            if !self.use_variable(target, &operator, &inputs, &outputs)? {
+                self.add_step(target, name, operator, &inputs, &outputs)?;
+            }
+        }
+        self.table.numbers::<i32>(2)?.into_iter().map(|index| self.value(target, index)).collect()
+    }
+
+    fn operator(&self, table: Table<'_>) -> Result<Operator> {
+        let code = pick(&self.file.codes, table.number::<u32>(0)?, "operator code")?;
+        let declared = |field| -> Result<Vec<_>> {
+            let indices = table.numbers::<i32>(field)?;
+            self.file.count_parts(indices.len())?;
+            indices.into_iter().filter(|&index| index != -1).map(|index| Ok(self.tensor(index)?.1)).collect()
+        };
+        Ok(Operator {
+            code: code.builtin,
+            name: if code.builtin == code::CUSTOM { code.custom.clone() } else { ops::name(code.builtin) },
+            file: self.file.bytes.clone(),
+            options: table.table(4)?.start().or(table.table(12)?.start()),
+            custom_options: self.file.data(table, 5, 9)?,
+            input_kinds: declared(1)?.into_iter().map(|input| input.kind).collect(),
+            outputs: declared(2)?,
+            intermediates: declared(8)?,
+        })
+    }
+
+    /// Follows an operator on resource variables, which needs no step. It returns false for any other operator.
+    fn use_variable(
+        &mut self,
+        target: &mut Target,
+        operator: &Operator,
+        inputs: &[i32],
+        outputs: &[i32],
+    ) -> Result<bool> {
+        if target.variables.is_none() {
+            return Ok(false);
+        }
+        let options = operator.options();
+        let name = inputs.first().and_then(|handle| self.handles.get(handle)).cloned();
+        match (operator.code, name, inputs, outputs) {
+            (code::VAR_HANDLE, _, _, &[handle]) => {
+                drop(self.handles.insert(handle, (options.text(0)?, options.text(1)?)))
+            }
+            (code::CALL_ONCE, ..) => {
+                let outer = std::mem::replace(&mut target.initialising, true);
+                self.inline(target, options.number(0)?, &[])?;
+                target.initialising = outer;
+            }
+            (code::READ_VARIABLE, Some(name), _, &[output]) => {
+                let Some(value) = target.variables.as_ref().and_then(|all| all.read(&name)) else { return Ok(false) };
+                self.values.insert(output, value);
+            }
+            (code::ASSIGN_VARIABLE, Some(name), &[_, source], _) => {
+                let value = self.value(target, source)?;
+                let variables = target.variables.get_or_insert_default();
+                match (target.initialising, self.constants.contains(&source)) {
+                    (false, _) => variables.assign(&mut target.builder, name, value),
+                    (true, true) => variables.initialise(&mut target.builder, name, value),
+                    (true, false) => {
+                        let reason = "its first value is computed, and only constants are implemented".into();
+                        return Err(ImportError::Unsupported { place: format!("variable `{}`", name.1), reason });
+                    }
+                }
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn add_step(
+        &mut self,
+        target: &mut Target,
+        name: String,
+        operator: Operator,
+        inputs: &[i32],
+        outputs: &[i32],
+    ) -> Result<()> {
+        let values = inputs.iter().map(|&index| (index != -1).then(|| self.value(target, index)).transpose());
+        let values = values.collect::<Result<Vec<_>>>()?;
+        // An operator gives the new values of the variable tensors that it changes after its own outputs.
+        let changed = operator.changed_inputs()?.iter().map(|&input| inputs.get(input).copied().unwrap_or(-1));
+        let written: Vec<_> = outputs.iter().copied().chain(changed).collect();
+        let operation = Operation::new(name, &operator.name, values.iter().copied(), written.len());
+
+        let options = operator.options();
+        let declared: Vec<_> = operator.outputs.iter().map(|output| output.info.clone()).collect();
+        let results = match (operator.code, operator.obstacle()) {
+            (_, Some(reason)) => target.builder.lower(operation, move |_| Err(LowerError::Unsupported(reason.clone()))),
+            (code::IF, _) => {
+                target.builder.branch(operation, self.nested(options.number(0)?)?, self.nested(options.number(1)?)?)
+            }
+            (code::WHILE, _) => {
+                target.builder.repeat(operation, self.nested(options.number(0)?)?, self.nested(options.number(1)?)?)
+            }
+            (code::STABLEHLO_COMPOSITE, _) => {
+                self.inline(target, options.number(1)?, &values.into_iter().flatten().collect::<Vec<_>>())?
+            }
+            _ => target.builder.lower(operation, move |lowering| operator.lower(lowering)),
+        };
+        results.iter().zip(declared).for_each(|(&value, info)| target.builder.declare(value, info));
+        for (index, value) in written.into_iter().zip(results) {
+            self.values.insert(index, value);
+            self.constants.remove(&index);
+            if let Some(&state) = self.states.get(&index) {
+                target.builder.update_state(state, value);
+            }
+        }
+        Ok(())
+    }
+
+    /// What a tensor holds now. Constants and variables join the model when they are first read.
+    fn value(&mut self, target: &mut Target, index: i32) -> Result<ValueId> {
+        if let Some(&value) = self.values.get(&index) {
+            return Ok(value);
+        }
+        let (table, declared) = self.tensor(index)?;
+        let is_variable = table.flag(5)?;
+        let (info, data) = match declared.constant(self.file, table)? {
+            // Whatever reads it is reported as unsupported.
+            _ if matches!(declared.kind, Kind::Unsupported(_)) => {
+                (TensorInfo::new(DataType::U8, [0]), Constant::from_slice::<u8>(&[]))
+            }
+            Some(constant) => constant,
+            None if is_variable || declared.info.byte_size() == 0 => (declared.info.clone(), declared.real_zeros()?),
+            None => return Err(Damage(format!("tensor `{}` is read before it is written", declared.name)).into()),
+        };
+        let mut value = target.builder.constant(&declared.name, info, data)?;
+        if !is_variable {
+            self.constants.insert(index);
+        } else if target.variables.is_some() {
+            value = target.builder.state(value);
+            self.states.insert(index, value);
+        } else {
+            let reason = "a variable inside a branch or a loop is not implemented".into();
+            return Err(ImportError::Unsupported { place: format!("tensor `{}`", declared.name), reason });
+        }
+        self.values.insert(index, value);
+        Ok(value)
+    }
+}

@@ -1,0 +1,176 @@
+//! A tensor's declaration, and its constant data.
+
+use armnn_plugin_api::{AlignedBuffer, Constant, DataType, ElementType, Quantization, Shape, TensorInfo};
+
+use super::flat::{Damage, Table};
+use super::{File, Result, sparse};
+use crate::ImportError;
+use crate::model::Input;
+
+/// How a tensor's elements are held.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Kind {
+    Real,
+    /// As f32, with a last axis for the real and imaginary parts.
+    Complex,
+    /// As 8-bit integers; the file packs constants into this many bits.
+    Packed(u32),
+    /// Not at all, for this reason. Its element type is a stand-in.
+    Unsupported(String),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Declared {
+    pub(super) name: String,
+    pub(super) info: TensorInfo,
+    pub(super) kind: Kind,
+}
+
+impl Declared {
+    pub(super) fn read(table: Table<'_>, index: i32) -> Result<Self> {
+        // The converter lists the names of all the nodes that it fused.
+        let name = table.text(3)?.split(';').next().filter(|name| !name.is_empty()).map(str::to_owned);
+        let name = name.unwrap_or_else(|| format!("tensor_{index}"));
+        let (data_type, mut kind) = data_type(table.number(1)?);
+
+        // An open size is mostly stored as 1, and sometimes as -1.
+        let mut dims: Vec<_> = table.numbers::<i32>(0)?.iter().map(|&dim| usize::try_from(dim).unwrap_or(1)).collect();
+        dims.extend((kind == Kind::Complex).then_some(2));
+        let shape = Shape::new(&dims).unwrap_or_else(|error| {
+            kind = Kind::Unsupported(error.to_string());
+            Shape::default()
+        });
+
+        let parameters = table.table(4)?;
+        if parameters.number::<u8>(4)? != 0 {
+            kind = Kind::Unsupported("block and custom quantization are not implemented".into());
+        } else if table.number::<u32>(10)? != 0 {
+            kind = Kind::Unsupported("data in another file is not implemented".into());
+        }
+        let quantization = if data_type.is_integer() { quantization(parameters, data_type)? } else { None };
+        Ok(Self { name, info: TensorInfo::new(ElementType { data_type, quantization }, shape), kind })
+    }
+
+    /// Why a tensor of this kind cannot be given to or taken from a model.
+    pub(super) fn require_real(&self) -> Result<()> {
+        let reason = match &self.kind {
+            Kind::Real => return Ok(()),
+            Kind::Complex => "a model's inputs and outputs cannot be complex".into(),
+            Kind::Packed(bits) => format!("only constants can have {bits} bits"),
+            Kind::Unsupported(reason) => reason.clone(),
+        };
+        Err(ImportError::Unsupported { place: format!("tensor `{}`", self.name), reason })
+    }
+
+    /// The tensor as an input of the model: open where its signature says so, and by default as stored.
+    pub(super) fn input(&self, table: Table<'_>, name: &str) -> Result<Input> {
+        self.require_real()?;
+        let signature = Some(table.numbers::<i32>(7)?).filter(|dims| dims.len() == self.info.shape.rank());
+        let dims = signature.map_or_else(|| table.numbers::<i32>(0), Ok)?;
+        let dims = dims.into_iter().map(|dim| usize::try_from(dim).ok()).collect();
+        Ok(Input { default_shape: Some(self.info.shape), ..Input::open(name, self.info.element.clone(), Some(dims)) })
+    }
+
+    /// The tensor's dense data, if it is a constant.
+    pub(super) fn constant(&self, file: &File<'_>, table: Table<'_>) -> Result<Option<(TensorInfo, Constant)>> {
+        let Some(mut data) = file.buffer(table.number(2)?)? else { return Ok(None) };
+        let mut info = self.info.clone();
+        if info.data_type().size() >= 4 {
+            // A bias's scale is implied, and converters leave stray ones on indices.
+            info.element.quantization = None;
+        }
+        if let Kind::Packed(bits) = self.kind {
+            data = unpack(data.bytes(), bits, &info);
+        }
+        let sparsity = table.table(6)?;
+        if sparsity.start().is_some() {
+            let mut dense = self.zeros()?;
+            sparse::expand(sparsity, &info, data.bytes(), &mut dense)
+                .map_err(|Damage(problem)| Damage(format!("sparse tensor `{}`: {problem}", self.name)))?;
+            data = Constant::new(dense);
+        }
+        Ok(Some((info, data)))
+    }
+
+    /// What a variable holds after a reset.
+    pub(super) fn real_zeros(&self) -> Result<Constant> {
+        let mut data = self.zeros()?;
+        if self.info.data_type().size() == 1 {
+            data.fill(self.info.element.zero_point() as u8);
+        }
+        Ok(Constant::new(data))
+    }
+
+    fn zeros(&self) -> Result<AlignedBuffer> {
+        AlignedBuffer::zeroed(self.info.byte_size()).map_err(|error| ImportError::Unsupported {
+            place: format!("tensor `{}`", self.name),
+            reason: error.to_string(),
+        })
+    }
+}
+
+fn data_type(code: i8) -> (DataType, Kind) {
+    let unsupported = |name: &str| (DataType::U8, Kind::Unsupported(format!("{name} tensors are not implemented")));
+    let data_type = match code {
+        0 => DataType::F32,
+        1 => DataType::F16,
+        2 => DataType::I32,
+        3 => DataType::U8,
+        4 => DataType::I64,
+        5 => return unsupported("string"),
+        6 => DataType::Bool,
+        7 => DataType::I16,
+        8 => return (DataType::F32, Kind::Complex),
+        9 => DataType::I8,
+        10 => DataType::F64,
+        11 => return unsupported("complex128"),
+        12 => DataType::U64,
+        13 => return unsupported("resource"),
+        14 => return unsupported("variant"),
+        15 => DataType::U32,
+        16 => DataType::U16,
+        17 => return (DataType::I8, Kind::Packed(4)),
+        18 => DataType::Bf16,
+        19 => return (DataType::I8, Kind::Packed(2)),
+        _ => return unsupported(&format!("type {code}")),
+    };
+    (data_type, Kind::Real)
+}
+
+fn quantization(parameters: Table<'_>, data_type: DataType) -> Result<Option<Quantization>> {
+    let scales = parameters.numbers::<f32>(2)?;
+    let mut zero_points: Vec<_> = parameters.numbers::<i64>(3)?.iter().map(|&zero| zero as i32).collect();
+    if zero_points.len() <= 1 {
+        zero_points = vec![zero_points.first().copied().unwrap_or(0); scales.len()];
+    }
+    Ok(match scales[..] {
+        [] | [0.0] => None,
+        [scale] => Some(Quantization::PerTensor { scale, zero_point: zero_points[0] }),
+        _ if data_type.size() >= 4 => None,
+        _ => Some(Quantization::PerAxis {
+            axis: parameters.number::<i32>(6)? as usize,
+            // A channel of zeros can have the scale 0. The least valid scale gives the same results.
+            scales: scales.iter().map(|&scale| if scale == 0.0 { f32::from_bits(1) } else { scale }).collect(),
+            zero_points: zero_points.into(),
+        }),
+    })
+}
+
+/// Signed numbers of a few bits each, lowest first, as bytes.
+fn unpack(packed: &[u8], bits: u32, info: &TensorInfo) -> Constant {
+    let fields = |byte: u8| (1..=8 / bits).map(move |place| (byte << (8 - place * bits)) as i8 >> (8 - bits));
+    let values: Vec<_> = packed.iter().copied().flat_map(fields).take(info.shape.element_count()).collect();
+    Constant::from_slice(&values)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn packed_numbers_are_signed_and_lowest_first() {
+        let info = TensorInfo::new(DataType::I8, [3]);
+        assert_eq!(unpack(&[0x87, 0x0F], 4, &info).as_slice::<i8>(), [7, -8, -1]);
+        assert_eq!(unpack(&[0b00_11_10_01], 2, &info).as_slice::<i8>(), [1, -2, -1]);
+    }
+}
