@@ -1,4 +1,4 @@
-//! Multiplying and dividing quantized values. These rules compute their multipliers in f32, from left to right.
+//! Multiplying and dividing quantized values.
 
 use super::fixed::{LONG, reciprocal};
 use super::{Multiplier, Rescale};
@@ -6,7 +6,7 @@ use crate::ops::Rounding;
 
 /// Takes the product of two centred values to the output's scale.
 pub fn mul_rescale([a_scale, b_scale]: [f32; 2], output_scale: f32, rounding: Rounding) -> Rescale {
-    Rescale::new((a_scale * b_scale / output_scale).into(), rounding)
+    Rescale::of_products(a_scale, b_scale, output_scale, rounding)
 }
 
 /// Rescales a value from zero up, and the product of a negative value and its slope.
@@ -22,7 +22,7 @@ impl PreluRule {
     /// The rule for a value, a slope and an output of these scales.
     pub fn new(input_scales: [f32; 2], output_scale: f32, rounding: Rounding) -> Self {
         Self {
-            positive: Rescale::new((input_scales[0] / output_scale).into(), rounding),
+            positive: Rescale::between(input_scales[0], output_scale, rounding),
             negative: mul_rescale(input_scales, output_scale, rounding),
         }
     }
@@ -41,7 +41,7 @@ pub struct DivRule(Multiplier);
 impl DivRule {
     /// The rule for a dividend, a divisor and an output of these scales.
     pub fn new([a_scale, b_scale]: [f32; 2], output_scale: f32) -> Self {
-        Self(Multiplier::new((a_scale / (b_scale * output_scale)).into()))
+        Self(Multiplier::new(f64::from(a_scale) / (f64::from(b_scale) * f64::from(output_scale))))
     }
 
     /// The centred quotient of two centred values, or `None` if `b` is zero.

@@ -67,11 +67,6 @@ pub struct Rescale {
 impl Rescale {
     /// Multiplies by `real`, which is zero or more.
     pub fn new(real: f64, rounding: Rounding) -> Self {
-        let rounding = match rounding {
-            Rounding::DoubleF32Scales => Rounding::Double,
-            Rounding::NarrowF32Scales => Rounding::Narrow,
-            other => other,
-        };
         Self { real, multiplier: Multiplier::new(real), rounding }
     }
 
@@ -83,9 +78,7 @@ impl Rescale {
     /// Takes a sum of products to the output's scale, as convolutions and matrix products do.
     pub fn of_products(input_scale: f32, weight_scale: f32, output_scale: f32, rounding: Rounding) -> Self {
         let product = match rounding {
-            Rounding::F32Even | Rounding::DoubleF32Scales | Rounding::NarrowF32Scales => {
-                f64::from(input_scale * weight_scale)
-            }
+            Rounding::F32Even => f64::from(input_scale * weight_scale),
             _ => f64::from(input_scale) * f64::from(weight_scale),
         };
         Self::new(product / f64::from(output_scale), rounding)
@@ -101,7 +94,7 @@ impl Rescale {
         self.multiplier
     }
 
-    /// The rule. The multiplier is settled by now, so `DoubleF32Scales` shows as `Double`, and likewise `Narrow`.
+    /// The rule.
     pub fn rounding(&self) -> Rounding {
         self.rounding
     }
@@ -109,10 +102,10 @@ impl Rescale {
     /// `x` times the multiplier, rounded and saturated.
     pub fn apply(&self, x: i64) -> i32 {
         match self.rounding {
-            Rounding::Double | Rounding::DoubleF32Scales => self.multiplier.double(x),
+            Rounding::Double => self.multiplier.double(x),
             Rounding::Single => self.multiplier.single(x),
             Rounding::SingleAway => self.multiplier.single(x.saturating_abs()) * x.signum() as i32,
-            Rounding::Narrow | Rounding::NarrowF32Scales => self.multiplier.narrowed().single(x),
+            Rounding::Narrow => self.multiplier.narrowed().single(x),
             Rounding::F64Away => (x as f64 * self.real).round() as i32,
             Rounding::F32Even => (x as f32 * self.real as f32).round_ties_even() as i32,
         }
@@ -145,8 +138,7 @@ mod tests {
     fn the_rule_says_how_precisely_scales_multiply() {
         let of = |rounding| Rescale::of_products(0.1, 0.3, 0.5, rounding);
         assert_eq!(of(Rounding::Double).real(), f64::from(0.1f32) * f64::from(0.3f32) * 2.0);
-        assert_eq!(of(Rounding::DoubleF32Scales), Rescale::new(f64::from(0.1f32 * 0.3) * 2.0, Rounding::Double));
-        assert_ne!(of(Rounding::Double), of(Rounding::DoubleF32Scales));
+        assert_eq!(of(Rounding::F32Even).real(), f64::from(0.1f32 * 0.3) * 2.0);
     }
 
     #[test]

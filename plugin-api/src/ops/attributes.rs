@@ -79,10 +79,6 @@ wire_enum! {
         F64Away = 5,
         /// The multiplier and the product in f32, with ties to even.
         F32Even = 6,
-        /// `Double`, but a product of two scales is rounded to f32 before it is divided by the output's.
-        DoubleF32Scales = 7,
-        /// `Narrow`, with the scales multiplied as in `DoubleF32Scales`.
-        NarrowF32Scales = 8,
     }
 }
 

@@ -67,7 +67,8 @@ impl GraphBuilder {
                         scales.interpolated_16(real)
                     }
                     UnaryFunction::Rsqrt => scales.rsqrt_16(),
-                    UnaryFunction::Sqrt | UnaryFunction::Sin | UnaryFunction::Cos => scales.divided(real),
+                    UnaryFunction::Sqrt => scales.sqrt(),
+                    UnaryFunction::Sin | UnaryFunction::Cos => scales.divided(real),
                     _ => scales.sampled(real),
                 }
             }

@@ -42,13 +42,19 @@ impl Scales {
         self.centred(move |x| (function(self.input * x as f32) / self.output).round().into())
     }
 
+    /// The root over the output's scale, rounded down.
+    pub(super) fn sqrt<'a>(self) -> Entry<'a> {
+        self.centred(move |x| ((self.input * x.max(0) as f32).sqrt() / self.output).floor().into())
+    }
+
     pub(super) fn bounded<'a>(self, Bounds { min, max }: Bounds) -> Entry<'a> {
         let unbounded = self.leaky_relu(1.0);
         Box::new(move |stored| unbounded(stored).clamp(min, max))
     }
 
     pub(super) fn leaky_relu<'a>(self, slope: f32) -> Entry<'a> {
-        let (above, below, sign) = (self.multiplier(1.0), self.multiplier(slope.abs()), slope.signum() as i64);
+        let times = |factor: f32| Multiplier::new(f64::from(self.input) * f64::from(factor) / f64::from(self.output));
+        let (above, below, sign) = (times(1.0), times(slope.abs()), slope.signum() as i64);
         self.centred(move |x| if x >= 0 { above.double(x) } else { below.double(sign * x) }.into())
     }
 

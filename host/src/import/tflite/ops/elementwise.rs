@@ -25,6 +25,22 @@ pub(super) fn leaky_relu(site: &mut Site<'_, '_>) -> Result {
     activate(site, Activation::LeakyRelu { slope: site.options().number(0)? })
 }
 
+/// LiteRT negates stored values, whatever their scale.
+pub(super) fn negate(site: &mut Site<'_, '_>) -> Result {
+    let input = site.input(0)?;
+    let data_type = site.info(input).data_type();
+    let stored = site.cast(input, data_type)?;
+    Ok(site.unary(UnaryFunction::Neg, stored)?)
+}
+
+/// An int16 input has int8 slopes.
+pub(super) fn prelu(site: &mut Site<'_, '_>) -> Result {
+    let [input, slopes] = site.inputs()?;
+    let element = ElementType { data_type: site.info(input).data_type(), ..site.info(slopes).element.clone() };
+    let slopes = site.cast(slopes, element)?;
+    site.add_declared(Op::binary(BinaryFunction::Prelu), [input, slopes])
+}
+
 pub(super) fn square(site: &mut Site<'_, '_>) -> Result {
     let input = site.input(0)?;
     site.add_declared(Op::binary(BinaryFunction::Mul), [input, input])
@@ -80,7 +96,7 @@ pub(super) fn add_all(site: &mut Site<'_, '_>) -> Result {
 }
 
 pub(super) fn compare(site: &mut Site<'_, '_>, function: Comparison) -> Result {
-    /// LiteRT compares real values with this many fractional bits.
+    /// LiteRT compares the real values of 8-bit tensors with this many fractional bits, and wider ones as stored.
     const BITS: i32 = 8;
     let [mut a, mut b] = site.inputs()?;
     let same = site.info(a).element == site.info(b).element;
@@ -92,7 +108,6 @@ pub(super) fn compare(site: &mut Site<'_, '_>, function: Comparison) -> Result {
             (Some((scale, zero_point)), 1) => site.table(*input, DataType::I32, |stored| {
                 Multiplier::new(scale.into()).double(i64::from(stored - zero_point) << BITS).into()
             })?,
-            (_, 2) if !same => site.add(Op::Dequantize, [*input])?,
             _ => site.cast(*input, element.data_type)?,
         };
     }

@@ -40,7 +40,6 @@ impl Operands {
     /// `wide_bias` says whether a 16-bit input without a bias has a 64-bit accumulator.
     fn conv_rounding(self, site: &Site<'_, '_>, wide_bias: bool) -> Rounding {
         match (site.info(self.input).data_type(), self.bias.map(|bias| site.info(bias).data_type())) {
-            (DataType::U8, _) => Rounding::DoubleF32Scales,
             (DataType::I16, Some(DataType::I64)) => Rounding::Narrow,
             (DataType::I16, None) if wide_bias => Rounding::Narrow,
             _ => Rounding::Double,
@@ -186,7 +185,7 @@ pub(super) fn batch_matmul(site: &mut Site<'_, '_>) -> Result {
         return hybrid_matmul(site, a, weights, hybrid);
     }
     let wide = site.info(a).data_type() == DataType::I16;
-    let rounding = if wide { Rounding::NarrowF32Scales } else { Rounding::DoubleF32Scales };
+    let rounding = if wide { Rounding::Narrow } else { Rounding::Double };
     site.add_declared(Op::MatMul { transpose_a, transpose_b, rounding }, [a, b])
 }
 

@@ -84,7 +84,7 @@ fn basic(site: &mut Site<'_, '_>) -> Result<Vec<TensorId>> {
     let hidden = site.cast(hidden, element.clone())?;
     let joined = site.concat(&[operands.input, hidden], axis)?;
     let [_, weights, bias] = operands.all();
-    let product = Op::FullyConnected { rounding: Rounding::DoubleF32Scales, hybrid: Hybrid::Off, clamp: Bounds::NONE };
+    let product = Op::FullyConnected { rounding: Rounding::Double, hybrid: Hybrid::Off, clamp: Bounds::NONE };
     let (gates, hidden, cell) = if element.data_type.is_float() {
         let gates = site.add(product, [Some(joined), weights, bias])?;
         let [hidden, cell] = float_cell(site, gates, cell, axis)?;
