@@ -5,5 +5,9 @@ use armnn_plugin_api::sdk::entry;
 
 /// Every backend for this architecture, to give to `RuntimeBuilder::built_ins`.
 pub fn backends() -> Vec<EntryPoint> {
-    vec![entry::<armnn_reference::CpuRef>]
+    vec![
+        #[cfg(target_arch = "x86_64")]
+        entry::<armnn_x86::CpuAcc>,
+        entry::<armnn_reference::CpuRef>,
+    ]
 }

@@ -1,0 +1,109 @@
+//! Folds runs of channels, as pools and reductions do.
+
+/// How values of type `Input` become one.
+pub(crate) trait Fold: Copy + Send + Sync + 'static {
+    type Input: bytemuck::Pod + Send + Sync;
+    type Total: Copy;
+
+    fn start(self) -> Self::Total;
+    fn term(self, value: Self::Input) -> Self::Total;
+    fn combine(self, a: Self::Total, b: Self::Total) -> Self::Total;
+}
+
+/// A [`Fold`] of closures.
+pub(crate) struct Folder<T, U, Term, Combine>(U, Term, Combine, std::marker::PhantomData<fn(T)>);
+
+impl<T, U: Copy, Term: Copy, Combine: Copy> Clone for Folder<T, U, Term, Combine> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T, U: Copy, Term: Copy, Combine: Copy> Copy for Folder<T, U, Term, Combine> {}
+
+pub(crate) fn folder<T, U>(
+    start: U,
+    term: impl Fn(T) -> U + Copy + Send + Sync + 'static,
+    combine: impl Fn(U, U) -> U + Copy + Send + Sync + 'static,
+) -> impl Fold<Input = T, Total = U>
+where
+    T: bytemuck::Pod + Send + Sync,
+    U: Copy + Send + Sync + 'static,
+{
+    Folder(start, term, combine, std::marker::PhantomData)
+}
+
+impl<T, U, Term, Combine> Fold for Folder<T, U, Term, Combine>
+where
+    T: bytemuck::Pod + Send + Sync,
+    U: Copy + Send + Sync + 'static,
+    Term: Fn(T) -> U + Copy + Send + Sync + 'static,
+    Combine: Fn(U, U) -> U + Copy + Send + Sync + 'static,
+{
+    type Input = T;
+    type Total = U;
+
+    #[inline(always)]
+    fn start(self) -> U {
+        self.0
+    }
+
+    #[inline(always)]
+    fn term(self, value: T) -> U {
+        self.1(value)
+    }
+
+    #[inline(always)]
+    fn combine(self, a: U, b: U) -> U {
+        self.2(a, b)
+    }
+}
+
+/// Pixels in a grid: the offset of the first, and the count and distance along each of two axes.
+#[derive(Clone, Copy)]
+pub(crate) struct Grid {
+    pub(crate) first: usize,
+    pub(crate) axes: [(usize, usize); 2],
+}
+
+/// Folds each channel over a grid of pixels, and writes what `finish` makes of its total.
+#[inline(always)]
+pub(crate) fn fold_channels<F: Fold, V>(
+    fold: F,
+    input: &[F::Input],
+    grid: Grid,
+    output: &mut [V],
+    finish: impl Fn(F::Total) -> V,
+) {
+    match output.len() {
+        32.. => in_blocks::<32, F, V>(fold, input, grid, output, finish),
+        8.. => in_blocks::<8, F, V>(fold, input, grid, output, finish),
+        _ => in_blocks::<1, F, V>(fold, input, grid, output, finish),
+    }
+}
+
+/// The totals of a block stay in registers. The last block overlaps the one before.
+#[inline(always)]
+fn in_blocks<const N: usize, F: Fold, V>(
+    fold: F,
+    input: &[F::Input],
+    Grid { first, axes: [(rows, down), (columns, across)] }: Grid,
+    output: &mut [V],
+    finish: impl Fn(F::Total) -> V,
+) {
+    for block in 0..output.len().div_ceil(N) {
+        let (channel, mut totals) = ((block * N).min(output.len() - N), [fold.start(); N]);
+        for row in 0..rows {
+            for column in 0..columns {
+                let values = &input[first + row * down + column * across + channel..][..N];
+                for lane in 0..N {
+                    totals[lane] = fold.combine(totals[lane], fold.term(values[lane]));
+                }
+            }
+        }
+        let output = &mut output[channel..][..N];
+        for lane in 0..N {
+            output[lane] = finish(totals[lane]);
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Joins nodes that one kernel can compute together.
+
+use armnn_plugin_api::ops::{BinaryFunction, Bounds, UnaryFunction};
+use armnn_plugin_api::sdk::Result;
+use armnn_plugin_api::{Op, Subgraph, TensorId};
+
+use crate::elementwise::{FloatFunction, FloatMap};
+use crate::products::{Fused, Fusion, Product, is_product};
+
+pub(crate) enum Group<'a> {
+    Single(usize),
+    Product { fused: Box<Fused<'a>>, producer: Option<Box<Fused<'a>>> },
+}
+
+type Maps<'a> = &'a dyn Fn(FloatFunction) -> Option<FloatMap>;
+
+/// The graph's nodes in groups, in an order in which they can run: each group stands where its last node did.
+pub(crate) fn groups<'a>(graph: &'a Subgraph, maps: Maps<'_>) -> Result<Vec<Group<'a>>> {
+    let mut readers = vec![Vec::new(); graph.tensors.len()];
+    for (index, node) in graph.nodes.iter().enumerate() {
+        node.present_inputs().for_each(|input| readers[input.index()].push(index));
+    }
+    graph.outputs.iter().for_each(|output| readers[output.index()].push(usize::MAX));
+    let mut fuser = Fuser { graph, readers, taken: vec![false; graph.nodes.len()], maps };
+
+    let mut groups: Vec<Option<Group<'_>>> = graph.nodes.iter().map(|_| None).collect();
+    let mut written_by = vec![None; graph.tensors.len()];
+    for (index, node) in graph.node_refs().enumerate() {
+        if fuser.taken[index] {
+            continue;
+        } else if !is_product(node.op()) {
+            groups[index] = Some(Group::Single(index));
+            continue;
+        }
+        let fused = fuser.extend(index, Product::new(node)?);
+        let sole_input = node.node().inputs[0].filter(|input| fuser.readers[input.index()].len() == 1);
+        let absorbed = sole_input.and_then(|input| written_by[input.index()]).and_then(|place: usize| {
+            groups[place].take_if(
+                |group| matches!(group, Group::Product { fused: first, producer: None } if fused.can_absorb(first)),
+            )
+        });
+        let producer = if let Some(Group::Product { fused, .. }) = absorbed { Some(fused) } else { None };
+        let place = fused.nodes.last().map_or(index, |&last| last as usize);
+        written_by[fused.output.index()] = Some(place);
+        groups[place] = Some(Group::Product { fused: Box::new(fused), producer });
+    }
+    Ok(groups.into_iter().flatten().collect())
+}
+
+struct Fuser<'a, 'm> {
+    graph: &'a Subgraph,
+    /// For each tensor, a node for each time that it is read, and `usize::MAX` if it leaves the graph.
+    readers: Vec<Vec<usize>>,
+    taken: Vec<bool>,
+    maps: Maps<'m>,
+}
+
+impl<'a> Fuser<'a, '_> {
+    /// Gives a float product the sum, clamps and function that follow it.
+    fn extend(&mut self, index: usize, product: Product<'a>) -> Fused<'a> {
+        let (output, fusion, mut bounds) = (self.graph.nodes[index].outputs[0], Fusion::of(&product), product.clamp);
+        let mut fused = Fused { product, fusion, residual: None, nodes: vec![index as u32], output };
+        while fused.product.is_float() && fused.fusion.map.is_none() {
+            let nodes = self.readers[fused.output.index()].clone();
+            let op = |node: usize| self.graph.nodes.get(node).filter(|_| !self.taken[node]).map(|node| &node.op);
+            match (&nodes[..], op(nodes.first().copied().unwrap_or(usize::MAX))) {
+                ([_], Some(Op::Clamp { bounds: outer })) => bounds = bounds.then(outer),
+                (&[node], Some(&Op::Binary { function: BinaryFunction::Add, clamp, .. }))
+                    if bounds == Bounds::NONE && fused.residual.is_none() && !fused.product.is_depthwise() =>
+                {
+                    let Some(other) = self.other_input(node, fused.output) else { break };
+                    (fused.residual, fused.fusion.residual, bounds) = (Some(other), true, clamp);
+                }
+                _ => match self.function(&nodes, fused.output).and_then(self.maps) {
+                    Some(map) => fused.fusion.map = Some(map),
+                    None => break,
+                },
+            }
+            for node in nodes {
+                self.taken[node] = true;
+                fused.nodes.push(node as u32);
+                fused.output = self.graph.nodes[node].outputs[0];
+            }
+        }
+        fused.fusion.clamp = [bounds.min as f32, bounds.max as f32];
+        fused
+    }
+
+    /// The other input of a binary node, if it has the same shape.
+    fn other_input(&self, node: usize, known: TensorId) -> Option<TensorId> {
+        let other = self.graph.nodes[node].present_inputs().find(|&input| input != known)?;
+        (self.graph[other].info == self.graph[known].info).then_some(other)
+    }
+
+    /// The function of `input` that its readers compute together, if they do.
+    fn function(&self, readers: &[usize], input: TensorId) -> Option<FloatFunction> {
+        const SIGMOID: Op = Op::Unary { function: UnaryFunction::Sigmoid };
+        let node = |index: usize| self.graph.nodes.get(*readers.get(index)?).filter(|_| !self.taken[readers[index]]);
+        match (&node(0)?.op, readers.len()) {
+            (&Op::Unary { function }, 1) => Some(FloatFunction::Unary(function)),
+            (&Op::Binary { function: BinaryFunction::Prelu, clamp: Bounds::NONE, .. }, 1) => {
+                let slope = self.graph.node(readers[0]);
+                let fits = node(0)?.inputs[0] == Some(input) && slope.output(0).shape == slope.input(0).shape;
+                let &[slope] = slope.constant(1).filter(|_| fits)?.as_slice::<f32>() else { return None };
+                Some(FloatFunction::Leaky(slope))
+            }
+            (op, 2) if *op == SIGMOID => {
+                let gated = self.readers[node(0)?.outputs[0].index()] == readers[1..];
+                let multiplies =
+                    matches!(node(1)?.op, Op::Binary { function: BinaryFunction::Mul, clamp: Bounds::NONE, .. });
+                (gated && multiplies).then_some(FloatFunction::Silu)
+            }
+            _ => None,
+        }
+    }
+}

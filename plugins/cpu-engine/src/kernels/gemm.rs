@@ -1,0 +1,196 @@
+//! The matrix product: rows that lie anywhere, by one panel of packed weights.
+//!
+//! A row is a list of *runs* of equal length, at the same offsets for every row. So a convolution needs no copy of its
+//! patches: a row is a pixel, and a run is a row of its window.
+#![allow(unsafe_code)]
+
+use std::any::TypeId;
+use std::array;
+
+use crate::simd::{Dot, Simd, Vector};
+
+/// The rows of a whole tile.
+pub(crate) const TILE_ROWS: usize = 6;
+/// The vectors of a panel for a single row, which needs as many independent sums to keep the multipliers busy.
+pub(crate) const WIDE_PANEL: usize = 8;
+
+/// The form in which a kernel takes its operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Layout {
+    pub(crate) lanes: usize,
+    pub(crate) panel: usize,
+    pub(crate) input_size: usize,
+    pub(crate) unsigned_input: bool,
+    pub(crate) weight_size: usize,
+    pub(crate) group: usize,
+    pub(crate) step: usize,
+}
+
+/// What happens to float sums on their way out.
+#[derive(Clone, Copy)]
+pub(crate) struct Epilogue {
+    /// Laid out as the output, and added to it; or null.
+    pub(crate) residual: *const u32,
+    pub(crate) clamp: [f32; 2],
+}
+
+impl Epilogue {
+    pub(crate) const NONE: Self = Self { residual: std::ptr::null(), clamp: [f32::NEG_INFINITY, f32::INFINITY] };
+}
+
+/// Offsets count elements.
+#[derive(Clone, Copy)]
+pub(crate) struct Tiles<'a> {
+    pub(crate) input: *const u8,
+    /// Where each row starts in the input.
+    pub(crate) sources: &'a [usize],
+    /// Where each run starts in its row.
+    pub(crate) runs: &'a [usize],
+    pub(crate) run_len: usize,
+    pub(crate) weights: *const u8,
+    /// The bytes after this panel that will be needed next.
+    pub(crate) upcoming_bytes: usize,
+    /// The filters of the panel. It has whole vectors of them.
+    pub(crate) columns: usize,
+    /// What each filter's sums start from.
+    pub(crate) start: *const u32,
+    pub(crate) output: *mut u32,
+    /// Where each row starts in the output.
+    pub(crate) targets: &'a [usize],
+    pub(crate) epilogue: Epilogue,
+}
+
+pub(crate) trait Gemm: Send + Sync {
+    fn layout(&self) -> Layout;
+
+    /// # Safety
+    /// Every run of every row, the panel and its starts must be valid to read. Every row of the output must be valid
+    /// to write, and be no other thread's. There must be a target for each source.
+    unsafe fn multiply(&self, tiles: &Tiles<'_>);
+}
+
+impl<D: Dot> Gemm for D {
+    fn layout(&self) -> Layout {
+        Layout {
+            lanes: D::Simd::LANES,
+            panel: D::Simd::PANEL,
+            input_size: size_of::<D::Input>(),
+            unsigned_input: TypeId::of::<D::Input>() == TypeId::of::<u8>(),
+            weight_size: size_of::<D::Weight>(),
+            group: D::GROUP,
+            step: D::STEP,
+        }
+    }
+
+    unsafe fn multiply(&self, tiles: &Tiles<'_>) {
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            match tiles.columns.div_ceil(D::Simd::LANES) {
+                1 => panel::<D, 1>(*self, tiles),
+                2 => panel::<D, 2>(*self, tiles),
+                3 if const { D::Simd::PANEL == 4 } => panel::<D, 3>(*self, tiles),
+                4 if const { D::Simd::PANEL == 4 } => panel::<D, 4>(*self, tiles),
+                WIDE_PANEL => rows::<D, 1, WIDE_PANEL>(*self, tiles, 0..tiles.sources.len()),
+                vectors => unreachable!("no panel has {vectors} vectors"),
+            }
+        }
+    }
+}
+
+/// Covers the rows with tiles of six and of five, where that can be done exactly.
+unsafe fn panel<D: Dot, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>) {
+    const SHORT: usize = TILE_ROWS - 1;
+    let count = tiles.sources.len();
+    let in_long_tiles = count.saturating_sub((count.next_multiple_of(TILE_ROWS) - count) * SHORT);
+    // SAFETY: as for `multiply`.
+    unsafe {
+        if count <= 2 {
+            return rows::<D, 1, VECTORS>(dot, tiles, 0..count);
+        }
+        rows::<D, TILE_ROWS, VECTORS>(dot, tiles, 0..in_long_tiles);
+        rows::<D, SHORT, VECTORS>(dot, tiles, in_long_tiles..count);
+    }
+}
+
+/// A last tile with too few rows repeats its last one.
+#[inline(never)]
+unsafe fn rows<D: Dot, const ROWS: usize, const VECTORS: usize>(
+    dot: D,
+    tiles: &Tiles<'_>,
+    range: std::ops::Range<usize>,
+) {
+    let (simd, lanes) = (dot.simd(), D::Simd::LANES);
+    let Tiles { input, sources, runs, run_len, weights, columns, start, output, targets, epilogue, .. } = *tiles;
+    let run_weights = run_len * VECTORS * lanes;
+    let upcoming = weights.wrapping_add(runs.len() * run_weights * size_of::<D::Weight>());
+    let lines_per_row = (tiles.upcoming_bytes / 64).div_ceil(sources.len());
+    let last_lanes = columns - (VECTORS - 1) * lanes;
+    dot.enter(
+        #[inline(always)]
+        || {
+            let mut first = range.start;
+            while first < range.end {
+                for line in first * lines_per_row..(first + ROWS) * lines_per_row {
+                    simd.prefetch(upcoming.wrapping_add(64 * line));
+                }
+                let indices: [usize; ROWS] = array::from_fn(|row| (first + row).min(range.end - 1));
+                // SAFETY: as for `multiply`. The indices are below the number of rows.
+                unsafe {
+                    let starts: [Vector<D>; VECTORS] = start.cast::<[Vector<D>; VECTORS]>().read_unaligned();
+                    let mut sums = [starts; ROWS];
+                    let mut weights = weights.cast::<D::Weight>();
+                    for &run in runs {
+                        let rows = array::from_fn(|row| {
+                            input.cast::<D::Input>().add(sources.get_unchecked(indices[row]) + run)
+                        });
+                        dot.accumulate(&mut sums, rows, weights, run_len);
+                        weights = weights.add(run_weights);
+                    }
+                    let targets = array::from_fn(|row| *targets.get_unchecked(indices[row]));
+                    store::<D, ROWS, VECTORS>(simd, sums, output, targets, last_lanes, epilogue);
+                }
+                first += ROWS;
+            }
+        },
+    );
+}
+
+/// Integer sums are stored as they are, in whole vectors.
+#[inline(always)]
+unsafe fn store<D: Dot, const ROWS: usize, const VECTORS: usize>(
+    simd: D::Simd,
+    mut sums: [[Vector<D>; VECTORS]; ROWS],
+    output: *mut u32,
+    targets: [usize; ROWS],
+    last_lanes: usize,
+    Epilogue { residual, clamp }: Epilogue,
+) {
+    let (lanes, float) = (D::Simd::LANES, size_of::<D::Input>() == 4);
+    let is_part = |vector: usize| float && vector == VECTORS - 1 && last_lanes < lanes;
+    let bounds = [simd.splat(clamp[0].to_bits()), simd.splat(clamp[1].to_bits())];
+    // SAFETY: as for `multiply`.
+    unsafe {
+        if float && !residual.is_null() {
+            for (sums, target) in sums.iter_mut().zip(targets) {
+                for (vector, sum) in sums.iter_mut().enumerate() {
+                    let from = residual.add(target + vector * lanes);
+                    let term = match is_part(vector) {
+                        true => simd.load_part(from, last_lanes),
+                        false => from.cast::<Vector<D>>().read_unaligned(),
+                    };
+                    *sum = simd.add_f32(*sum, term);
+                }
+            }
+        }
+        for (sums, target) in sums.iter().zip(targets) {
+            for (vector, &sum) in sums.iter().enumerate() {
+                let (to, sum) =
+                    (output.add(target + vector * lanes), if float { simd.clamp_f32(sum, bounds) } else { sum });
+                match is_part(vector) {
+                    true => simd.store_part(to, last_lanes, sum),
+                    false => to.cast::<Vector<D>>().write_unaligned(sum),
+                }
+            }
+        }
+    }
+}

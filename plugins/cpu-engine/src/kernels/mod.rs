@@ -1,0 +1,68 @@
+//! The inner loops of products. They are generic, and reach the rest of the engine as trait objects, so that it is
+//! compiled only once for all instruction sets.
+
+mod depthwise;
+mod gemm;
+mod requantize;
+mod stage;
+
+use std::sync::Arc;
+
+pub(crate) use depthwise::{Depthwise, DepthwiseRows, TILE_WIDTH};
+pub(crate) use gemm::{Epilogue, Gemm, Layout, TILE_ROWS, Tiles, WIDE_PANEL};
+pub(crate) use requantize::Requantize;
+pub(crate) use stage::{LaneRow, Stage};
+
+use crate::simd::{Dot, LaneDot};
+
+/// The kernels of one processor.
+#[derive(Clone)]
+pub struct Kernels {
+    pub(crate) lanes: usize,
+    /// In vectors.
+    pub(crate) panel: usize,
+    pub(crate) float: Arc<dyn Gemm>,
+    /// int16 by int16, which serves every integer type.
+    pub(crate) words: Arc<dyn Gemm>,
+    /// int16 by int8, for products that wait on memory rather than on arithmetic.
+    pub(crate) compact_words: Arc<dyn Gemm>,
+    /// 8 bits by int8, where the processor has such products.
+    pub(crate) bytes: Option<Arc<dyn Gemm>>,
+    pub(crate) float_depthwise: Arc<dyn Depthwise>,
+    pub(crate) word_depthwise: Arc<dyn Depthwise>,
+    pub(crate) requantize: Arc<dyn Requantize>,
+    pub(crate) stage: Arc<dyn Stage>,
+}
+
+impl Kernels {
+    /// The kernels that follow from a processor's inner loops.
+    pub fn new(
+        float: impl LaneDot<Input = f32, Weight = f32>,
+        words: impl LaneDot<Input = i16, Weight = i16>,
+        compact_words: impl Dot<Input = i16, Weight = i8>,
+    ) -> Self {
+        let Layout { lanes, panel, .. } = float.layout();
+        Self {
+            lanes,
+            panel,
+            float: Arc::new(float),
+            words: Arc::new(words),
+            compact_words: Arc::new(compact_words),
+            bytes: None,
+            float_depthwise: Arc::new(float),
+            word_depthwise: Arc::new(words),
+            requantize: Arc::new(float.simd()),
+            stage: Arc::new(float.simd()),
+        }
+    }
+
+    /// Adds a product of 8-bit inputs, `u8` or `i8`, and int8 weights.
+    pub fn with_bytes(self, bytes: impl Dot<Weight = i8>) -> Self {
+        Self { bytes: Some(Arc::new(bytes)), ..self }
+    }
+
+    /// The channels that a depthwise convolution works on at once.
+    pub(crate) fn slice(&self) -> usize {
+        self.lanes * self.panel
+    }
+}

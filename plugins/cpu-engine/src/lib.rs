@@ -1,0 +1,144 @@
+//! What the CPU backends share: fusion, scheduling, packing, and kernels that are generic over vectors.
+//!
+//! A backend implements [`simd::Simd`] and some [`simd::Dot`]s for its instruction sets, and makes an [`Engine`] of
+//! them. Products use those vectors. The other kernels are plain loops without branches, which the compiler vectorizes
+//! inside [`Simd::vectorize`].
+
+mod channels;
+mod elementwise;
+mod fuse;
+mod kernels;
+mod movement;
+mod normalize;
+mod parallel;
+mod pool;
+mod products;
+mod reduce;
+mod rescale;
+mod resize;
+pub mod simd;
+
+use std::sync::Arc;
+
+use armnn_plugin_api::sdk::{Error, Result, Schedule, ScheduleBuilder, Step, Workload};
+use armnn_plugin_api::{NodeRef, Op, Subgraph, TensorInfo};
+use fuse::Group;
+pub use kernels::Kernels;
+use products::{Context, Product, WeightCache};
+use simd::Simd;
+
+/// The hash of this crate's sources, for a backend to join with its own.
+pub const SOURCE_HASH: u64 = armnn_plugin_api::source_hash!();
+
+type Kernel = Box<dyn Workload>;
+
+/// Compiles graphs for one instruction set.
+pub trait Engine: Send + Sync {
+    /// As [`Backend::supports`](armnn_plugin_api::sdk::Backend::supports).
+    fn supports(&self, node: NodeRef<'_>) -> Result<()>;
+
+    /// As [`Backend::compile`](armnn_plugin_api::sdk::Backend::compile).
+    fn compile(&self, graph: &Subgraph) -> Result<Schedule>;
+}
+
+/// The engine for a processor's vectors and kernels, and for runs on at most so many threads.
+pub fn engine<S: Simd>(simd: S, kernels: Kernels, threads: usize) -> Box<dyn Engine> {
+    Box::new(Compiler { simd, kernels: Arc::new(kernels), weights: WeightCache::default(), threads })
+}
+
+struct Compiler<S> {
+    simd: S,
+    kernels: Arc<Kernels>,
+    weights: WeightCache,
+    threads: usize,
+}
+
+impl<S: Simd> Engine for Compiler<S> {
+    fn supports(&self, node: NodeRef<'_>) -> Result<()> {
+        match node.op() {
+            Op::Reshape { .. } => Ok(()),
+            _ if node.inputs().chain(node.outputs()).any(|info| info.byte_size() == 0) => {
+                Err(Error::unsupported("a tensor is empty"))
+            }
+            op if products::is_product(op) => Product::new(node).map(drop),
+            Op::Lstm { .. } => products::check_lstm(node),
+            _ => self.kernel(node).map(drop),
+        }
+    }
+
+    fn compile(&self, graph: &Subgraph) -> Result<Schedule> {
+        let context = Context { kernels: &self.kernels, weights: &self.weights, threads: self.threads };
+        let mut builder = ScheduleBuilder::new(graph);
+        for group in fuse::groups(graph, &|function| elementwise::float_map(self.simd, function))? {
+            let index = match group {
+                Group::Single(index) => index,
+                Group::Product { fused, producer } => {
+                    products::schedule(self.simd, &context, &mut builder, *fused, producer.map(|first| *first))?;
+                    continue;
+                }
+            };
+            let node = graph.node(index);
+            let (mut inputs, outputs) = (node.node().inputs.clone(), node.node().outputs.clone());
+            let workload = match (node.op(), &inputs[..]) {
+                (Op::Reshape { .. } | Op::Cast, &[Some(input)])
+                    if node.input(0).data_type() == node.output(0).data_type() =>
+                {
+                    builder.alias(outputs[0], input)?;
+                    continue;
+                }
+                (Op::Lstm { .. }, _) => {
+                    inputs.truncate(3);
+                    products::lstm(self.simd, &context, node)?
+                }
+                _ => self.kernel(node)?,
+            };
+            builder.push(Step {
+                label: node.op().to_string(),
+                nodes: vec![index as u32],
+                inputs,
+                outputs,
+                workload,
+            })?;
+        }
+        builder.finish()
+    }
+}
+
+impl<S: Simd> Compiler<S> {
+    /// The kernel of a node that packs no weights.
+    fn kernel(&self, node: NodeRef<'_>) -> Result<Kernel> {
+        let simd = self.simd;
+        let kernel = match *node.op() {
+            Op::Unary { function } => elementwise::unary(simd, node, function),
+            Op::Binary { function, rounding, clamp } => elementwise::binary(simd, node, function, rounding, clamp),
+            Op::Compare { function } => elementwise::compare(simd, node, function),
+            Op::Select => elementwise::select(simd, node),
+            Op::Clamp { bounds } => elementwise::bound(simd, node, bounds),
+            Op::Table => elementwise::table(node),
+            Op::Cast => elementwise::cast(simd, node),
+            Op::Quantize { ties } => elementwise::quantize(simd, node, ties),
+            Op::Dequantize => elementwise::dequantize(simd, node),
+            Op::Requantize { rounding } => elementwise::requantize(simd, node, rounding),
+            Op::Pool { function, ref window, count_padding, clamp, .. } => {
+                pool::pool(simd, node, function, window, count_padding, clamp)
+            }
+            Op::Resize { method, align_corners, half_pixel, .. } => {
+                resize::resize(simd, node, method, [align_corners, half_pixel])
+            }
+            Op::Reduce { function, ref axes } => reduce::reduce(simd, node, function, axes),
+            Op::ArgReduce { function, axis } => reduce::arg_reduce(simd, node, function, axis),
+            Op::Softmax { axis, beta } => normalize::softmax(simd, node, axis, beta),
+            Op::LogSoftmax { axis, beta } => normalize::log_softmax(simd, node, axis, beta),
+            Op::LayerNorm { epsilon } => normalize::layer_norm(simd, node, epsilon),
+            Op::L2Normalize { epsilon } => normalize::l2_normalize(simd, node, epsilon),
+            _ => movement::kernel(node),
+        };
+        kernel.ok_or_else(|| no_kernel(node))
+    }
+}
+
+fn no_kernel(node: NodeRef<'_>) -> Error {
+    let first = |info: Option<&TensorInfo>| info.map_or("nothing".into(), |info| info.element.to_string());
+    let (from, to) = (first(node.inputs().next()), first(node.outputs().next()));
+    Error::unsupported(format!("no kernel takes this {} from {from} to {to}", node.op()))
+}

@@ -1,0 +1,56 @@
+//! Takes slices at places that a tensor gives.
+
+use armnn_plugin_api::sdk::{Call, Error, Result};
+use armnn_plugin_api::{DataType, NodeRef};
+use bytemuck::cast_slice;
+
+use super::{copy_bytes, inner_bytes};
+use crate::Kernel;
+
+/// Index number `position`, as a cell of an axis of `size`.
+#[inline(always)]
+fn cell(indices: &[u8], wide: bool, position: usize, size: usize) -> Result<usize> {
+    let index =
+        if wide { cast_slice::<u8, i64>(indices)[position] } else { cast_slice::<u8, i32>(indices)[position].into() };
+    let cell = usize::try_from(if index < 0 { index + size as i64 } else { index }).ok().filter(|&cell| cell < size);
+    cell.ok_or_else(|| Error::failed(format!("index {index} is out of range for a size of {size}")))
+}
+
+pub(super) fn gather(node: NodeRef<'_>, axis: usize, batch_dims: usize) -> Kernel {
+    let (input, indices) = (node.input(0), node.input(1));
+    let (size, slice) = (input.shape[axis], inner_bytes(input.shape, axis + 1, input.data_type().size()));
+    let (count, wide) = (indices.shape[batch_dims..].iter().product::<usize>(), indices.data_type() == DataType::I64);
+    let per_batch = input.shape[batch_dims..axis].iter().product::<usize>();
+    Box::new(move |mut call: Call<'_>| {
+        let (source, indices) = (call.inputs.bytes(0), call.inputs.bytes(1));
+        let blocks = source.chunks_exact(size * slice).zip(call.outputs.bytes(0).chunks_exact_mut(count * slice));
+        for (outer, (source, target)) in blocks.enumerate() {
+            for (position, target) in (outer / per_batch * count..).zip(target.chunks_exact_mut(slice)) {
+                copy_bytes(&source[cell(indices, wide, position, size)? * slice..], target);
+            }
+        }
+        Ok(())
+    })
+}
+
+pub(super) fn gather_nd(node: NodeRef<'_>, batch_dims: usize) -> Kernel {
+    let (input, indices) = (node.input(0), node.input(1));
+    let (size, depth) = (input.data_type().size(), indices.shape[indices.shape.rank() - 1]);
+    let (sizes, wide) = (input.shape[batch_dims..][..depth].to_vec(), indices.data_type() == DataType::I64);
+    let (item, slice) =
+        (inner_bytes(input.shape, batch_dims, size), inner_bytes(input.shape, batch_dims + depth, size));
+    let rows = inner_bytes(indices.shape, batch_dims, 1) / depth;
+    Box::new(move |mut call: Call<'_>| {
+        let (source, indices, mut position) = (call.inputs.bytes(0), call.inputs.bytes(1), 0);
+        for (source, target) in source.chunks_exact(item).zip(call.outputs.bytes(0).chunks_exact_mut(rows * slice)) {
+            for target in target.chunks_exact_mut(slice) {
+                let mut offset = 0;
+                for &size in &sizes {
+                    (offset, position) = (offset * size + cell(indices, wide, position, size)?, position + 1);
+                }
+                copy_bytes(&source[offset * slice..], target);
+            }
+        }
+        Ok(())
+    })
+}

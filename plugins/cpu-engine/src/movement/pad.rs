@@ -1,0 +1,71 @@
+//! Padding, in every mode.
+
+use armnn_plugin_api::NodeRef;
+use armnn_plugin_api::ops::PadMode;
+use armnn_plugin_api::sdk::Call;
+
+use super::inner_bytes;
+use crate::Kernel;
+
+struct Axis {
+    size: usize,
+    before: usize,
+    /// The bytes of one cell of the input, and of the output.
+    cells: [usize; 2],
+}
+
+pub(super) fn pad(node: NodeRef<'_>, mode: PadMode, before: &[usize]) -> Option<Kernel> {
+    let (from, to, size) = (node.input(0).shape, node.output(0).shape, node.input(0).data_type().size());
+    // The cell that a cell outside repeats, counted from the first one inside.
+    let mirror: Option<fn(isize, isize) -> isize> = match mode {
+        PadMode::Constant => None,
+        PadMode::Reflect => Some(|cell, size| if cell < 0 { -cell } else { 2 * size - 2 - cell }),
+        PadMode::Symmetric => Some(|cell, size| if cell < 0 { -cell - 1 } else { 2 * size - 1 - cell }),
+        PadMode::Edge => Some(|cell, size| cell.clamp(0, size - 1)),
+        PadMode::Wrap => Some(isize::rem_euclid),
+        _ => return None,
+    };
+    let padded = (0..from.rank()).rfind(|&axis| from[axis] != to[axis]).map_or(0, |last| last + 1);
+    let axis = |axis| Axis {
+        size: from[axis],
+        before: before[axis],
+        cells: [from, to].map(|s| inner_bytes(s, axis + 1, size)),
+    };
+    let axes: Vec<_> = (0..padded).map(axis).collect();
+    let zero = i64::from(node.input(0).element.zero_point()).to_le_bytes();
+    Some(Box::new(move |mut call: Call<'_>| {
+        let value = Some(call.inputs.bytes(1)).filter(|value| !value.is_empty()).unwrap_or(&zero[..size]);
+        write(&axes, call.inputs.bytes(0), call.outputs.bytes(0), mirror, value);
+        Ok(())
+    }))
+}
+
+fn write(axes: &[Axis], source: &[u8], target: &mut [u8], mirror: Option<fn(isize, isize) -> isize>, value: &[u8]) {
+    let Some((&Axis { size, before, cells: [from, to] }, inner)) = axes.split_first() else {
+        return target.copy_from_slice(source);
+    };
+    let inside = before * to..(before + size) * to;
+    if inner.is_empty() {
+        target[inside.clone()].copy_from_slice(source);
+    } else {
+        let cells = source.chunks_exact(from).zip(target[inside.clone()].chunks_exact_mut(to));
+        cells.for_each(|(source, target)| write(inner, source, target, mirror, value));
+    }
+    let Some(mirror) = mirror else {
+        fill(&mut target[..inside.start], value);
+        return fill(&mut target[inside.end..], value);
+    };
+    for cell in (0..before).chain(before + size..target.len() / to) {
+        let repeated = before + mirror(cell as isize - before as isize, size as isize) as usize;
+        target.copy_within(repeated * to..(repeated + 1) * to, cell * to);
+    }
+}
+
+fn fill(target: &mut [u8], value: &[u8]) {
+    if target.is_empty() {
+    } else if value.iter().all(|&byte| byte == value[0]) {
+        target.fill(value[0]);
+    } else {
+        target.chunks_exact_mut(value.len()).for_each(|element| super::copy_bytes(value, element));
+    }
+}

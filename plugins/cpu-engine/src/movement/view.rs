@@ -1,0 +1,119 @@
+//! Reads a tensor with strides, which is all that slices, broadcasts and transposes do.
+
+use armnn_plugin_api::{MAX_RANK, Shape};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
+/// Where each element of a dense result is in its source.
+#[derive(Clone, Debug)]
+pub(crate) struct View {
+    /// The size and stride of each axis, innermost first. Axes that can be are merged, and there is at least one.
+    axes: Vec<(usize, isize)>,
+    offset: isize,
+}
+
+impl View {
+    pub(crate) fn new(shape: &[usize], strides: impl DoubleEndedIterator<Item = isize>, offset: usize) -> Self {
+        let mut axes: Vec<(usize, isize)> = Vec::new();
+        for (&size, stride) in shape.iter().rev().zip(strides.rev()).filter(|(size, _)| **size != 1) {
+            match axes.last_mut() {
+                Some((inner, step)) if *step * *inner as isize == stride => *inner *= size,
+                _ => axes.push((size, stride)),
+            }
+        }
+        if axes.is_empty() {
+            axes.push((1, 1));
+        }
+        Self { axes, offset: offset as isize }
+    }
+
+    pub(crate) fn broadcast(from: Shape, to: Shape) -> Self {
+        Self::new(&to, from.broadcast_strides(&to).iter().map(|&stride| stride as isize), 0)
+    }
+
+    /// The elements after which the result repeats, if it does.
+    pub(crate) fn period(&self) -> Option<usize> {
+        let ((_, 0), inner) = self.axes.split_last()? else { return None };
+        Some(inner.iter().map(|(size, _)| size).product())
+    }
+
+    /// The elements that a part of the result is best a multiple of.
+    pub(crate) fn unit(&self) -> usize {
+        if self.transposes() { self.axes[0].0 * TILE } else { 1 }
+    }
+
+    /// Whether the source is contiguous along the result's second axis instead of its first.
+    fn transposes(&self) -> bool {
+        matches!(self.axes[..], [(_, stride), (_, 1), ..] if stride > 1)
+    }
+
+    /// Fills `target` with the result from element `first` on. Elements have `size` bytes.
+    pub(crate) fn copy(&self, source: &[u8], size: usize, first: usize, target: &mut [u8]) {
+        match size {
+            1 => self.copy_as::<u8>(source, first, target),
+            2 => self.copy_as::<u16>(cast_slice(source), first, cast_slice_mut(target)),
+            4 => self.copy_as::<u32>(cast_slice(source), first, cast_slice_mut(target)),
+            _ => self.copy_as::<u64>(cast_slice(source), first, cast_slice_mut(target)),
+        }
+    }
+
+    fn copy_as<T: Pod>(&self, source: &[T], first: usize, mut target: &mut [T]) {
+        let (mut place, mut offset, mut rest) = ([0; MAX_RANK], self.offset, first);
+        for (place, &(size, stride)) in place.iter_mut().zip(&self.axes) {
+            (*place, rest) = (rest % size, rest / size);
+            offset += *place as isize * stride;
+        }
+        let ((len, stride), transposes) = (self.axes[0], self.transposes());
+        let (height, down) = self.axes.get(1).copied().unwrap_or((1, 0));
+        while !target.is_empty() {
+            // All the whole rows of this plane, or else a part of one row.
+            let whole = if place[0] == 0 { (height - place[1]).min(target.len() / len) } else { 0 };
+            let (rows, width) = if whole > 0 { (whole, len) } else { (1, (len - place[0]).min(target.len())) };
+            let block;
+            (block, target) = target.split_at_mut(rows * width);
+            if transposes {
+                transpose(&source[offset as usize..], stride as usize, block, width);
+            } else {
+                for (row, block) in block.chunks_exact_mut(width).enumerate() {
+                    copy_row(source, offset + row as isize * down, stride, block);
+                }
+            }
+            offset -= std::mem::take(&mut place[0]) as isize * stride;
+            let mut advance = rows;
+            for (place, &(size, stride)) in place.iter_mut().zip(&self.axes).skip(1) {
+                (*place, offset) = (*place + advance, offset + advance as isize * stride);
+                if *place < size {
+                    break;
+                }
+                (*place, offset, advance) = (0, offset - size as isize * stride, 1);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn copy_row<T: Copy>(source: &[T], offset: isize, stride: isize, target: &mut [T]) {
+    match stride {
+        0 => target.fill(source[offset as usize]),
+        1 if target.len() > 4 => target.copy_from_slice(&source[offset as usize..][..target.len()]),
+        _ => (0..).zip(target).for_each(|(index, to)| *to = source[(offset + index * stride) as usize]),
+    }
+}
+
+const TILE: usize = 8;
+
+/// Row `r` of `target` takes element `r` of each of `width` rows of `source`, which are `stride` apart.
+fn transpose<T: Pod>(source: &[T], stride: usize, target: &mut [T], width: usize) {
+    for (band, target) in target.chunks_mut(TILE * width).enumerate() {
+        let (source, mut done) = (&source[band * TILE..], 0);
+        while target.len() == TILE * width && done + TILE <= width {
+            let tile: [&[T]; TILE] = std::array::from_fn(|column| &source[(done + column) * stride..][..TILE]);
+            for row in 0..TILE {
+                target[row * width + done..][..TILE].copy_from_slice(&tile.map(|column| column[row]));
+            }
+            done += TILE;
+        }
+        for (row, target) in target.chunks_exact_mut(width).enumerate() {
+            (done..width).for_each(|column| target[column] = source[column * stride + row]);
+        }
+    }
+}

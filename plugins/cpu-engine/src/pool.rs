@@ -1,0 +1,124 @@
+//! Pools over two spatial axes.
+
+use std::ops::{Add, Range};
+
+use armnn_plugin_api::ops::{Bounds, PoolFunction, Window};
+use armnn_plugin_api::sdk::Call;
+use armnn_plugin_api::{DataType, NodeRef};
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use crate::Kernel;
+use crate::channels::{Fold, Grid, fold_channels, folder};
+use crate::elementwise::{clamp, greater, round_away, to_integer, with_type};
+use crate::parallel::for_each_piece;
+use crate::simd::Simd;
+
+/// What one position of a window covers along its axis.
+#[derive(Clone, Copy)]
+struct Reach {
+    first: usize,
+    /// The cells of the input.
+    real: usize,
+    /// The cells that a mean divides by.
+    counted: usize,
+}
+
+pub(crate) fn pool<S: Simd>(
+    simd: S,
+    node: NodeRef<'_>,
+    function: PoolFunction,
+    window: &[Window],
+    count_padding: bool,
+    bounds: Bounds,
+) -> Option<Kernel> {
+    let (element, window) = (&node.input(0).element, <[Window; 2]>::try_from(window).ok()?);
+    let pool = Pool { simd, node, window, count_padding };
+    let (limits, (min, max)) = ([bounds.min as f32, bounds.max as f32], bounds.integers(element.data_type));
+    match (function, element.data_type) {
+        (PoolFunction::Max, DataType::F32) => {
+            pool.kernel(folder(f32::NEG_INFINITY, |x| x, greater), move |total, _| clamp(total, limits))
+        }
+        (PoolFunction::Average, DataType::F32) => pool
+            .kernel(folder(0.0, |x| x, f32::add), move |total, [_, count]| clamp(total * (1.0 / count as f32), limits)),
+        (PoolFunction::Max, data_type) => with_type!(data_type, T in [i8, u8, i16] => {
+            pool.kernel(folder(T::MIN, |x| x, T::max), move |total, _| clamp(total, [min as T, max as T]))
+        }),
+        // While sums stay below 2^23, a quotient in f32 is only a tie where the true one is.
+        (PoolFunction::Average, data_type)
+            if (window[0].size * window[1].size) << (8 * data_type.size()) <= 1 << 23 =>
+        {
+            let (zero, limits) = (element.zero_point(), [min as f32, max as f32]);
+            with_type!(data_type, T in [i8, u8, i16] => pool.kernel(folder(0, |x: T| x.into(), i32::add), move |total, [real, count]| {
+                to_integer(round_away((total + (count - real) * zero) as f32 / count as f32), limits) as T
+            }))
+        }
+        _ => None,
+    }
+}
+
+struct Pool<'a, S> {
+    simd: S,
+    node: NodeRef<'a>,
+    window: [Window; 2],
+    count_padding: bool,
+}
+
+impl<S: Simd> Pool<'_, S> {
+    fn reaches(&self, axis: usize) -> Vec<Reach> {
+        let (window, size) = (self.window[axis], self.node.input(0).shape[axis + 1]);
+        let Window { stride, dilation, pad_before, pad_after, .. } = window;
+        let reach = |position: usize| {
+            let taps = |cells: Range<usize>| {
+                [cells.start, cells.end]
+                    .map(|cell| cell.saturating_sub(position * stride).div_ceil(dilation).min(window.size))
+            };
+            let ([start, end], [_, padded]) =
+                (taps(pad_before..pad_before + size), taps(0..pad_before + size + pad_after));
+            let first = (position * stride + start * dilation).saturating_sub(pad_before);
+            Reach { first, real: end - start, counted: if self.count_padding { padded } else { end - start } }
+        };
+        (0..self.node.output(0).shape[axis + 1]).map(reach).collect()
+    }
+
+    /// `finish` is given a total, the cells that made it, and those that a mean divides by.
+    fn kernel<F: Fold>(
+        &self,
+        fold: F,
+        finish: impl Fn(F::Total, [i32; 2]) -> F::Input + Copy + Send + Sync + 'static,
+    ) -> Option<Kernel> {
+        let (simd, rows, columns, strides) =
+            (self.simd, self.reaches(0), self.reaches(1), self.node.input(0).shape.strides());
+        let [down, across] = [0, 1].map(|axis| self.window[axis].dilation * strides[axis + 1]);
+        let (channels, taps) = (strides[2], self.window[0].size * self.window[1].size);
+        let kernel = move |mut call: Call<'_>| {
+            let (input, output) = (cast_slice(call.inputs.bytes(0)), cast_slice_mut(call.outputs.bytes(0)));
+            let row_len = columns.len() * channels;
+            for_each_piece(call.threads, output, row_len, taps.div_ceil(4), &|start, piece: &mut [F::Input]| {
+                simd.vectorize(
+                    #[inline(always)]
+                    || {
+                        for (index, output) in (start / row_len..).zip(piece.chunks_exact_mut(row_len)) {
+                            let (image, row) = (index / rows.len() * strides[0], rows[index % rows.len()]);
+                            for (column, output) in columns.iter().zip(output.chunks_exact_mut(channels)) {
+                                let first = image + row.first * strides[1] + column.first * channels;
+                                let grid = Grid { first, axes: [(row.real, down), (column.real, across)] };
+                                let cells =
+                                    [row.real * column.real, (row.counted * column.counted).max(1)].map(|n| n as i32);
+                                fold_channels(
+                                    fold,
+                                    input,
+                                    grid,
+                                    output,
+                                    #[inline(always)]
+                                    move |total| finish(total, cells),
+                                );
+                            }
+                        }
+                    },
+                );
+            });
+            Ok(())
+        };
+        (taps < 1 << 31).then(|| Box::new(kernel) as Kernel)
+    }
+}

@@ -1,0 +1,202 @@
+//! Runs a convolution or a matrix product: cuts it into tasks, and each task into blocks that stay in cache.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+
+use armnn_plugin_api::sdk::{Call, Inputs, Result, Workload};
+use bytemuck::cast_slice_mut;
+
+use super::describe::{Axis, Pass, Product};
+use super::filters::{BLOCK, Filters, Pixels};
+use super::finish::{Block, Finish, Fusion};
+use super::{CACHED_BYTES, Context, port};
+use crate::kernels::{Epilogue, TILE_ROWS};
+use crate::parallel::{Room, Scratch, Shared, for_each_task, share, task_count};
+
+/// A band of this size stays in the first cache while every panel passes over it.
+const SMALL_BAND: usize = 16 << 10;
+
+pub(super) struct Conv {
+    pub(super) passes: Vec<Sweep>,
+    threads: usize,
+}
+
+/// One pass over every image.
+pub(super) struct Sweep {
+    pub(super) filters: Filters,
+    finish: Option<Finish>,
+    fusion: Fusion,
+    items: Vec<[usize; 2]>,
+    /// The elements of one image's output, and where this pass's first row and each next one are.
+    output: [usize; 3],
+    bands: usize,
+    /// Into how many tasks the panels are cut.
+    panel_parts: usize,
+    /// For each pixel of the largest band, where it is in the band and in the output.
+    sources: Vec<usize>,
+    targets: Vec<usize>,
+}
+
+impl Conv {
+    pub(super) fn new(context: &Context<'_>, product: &Product<'_>, fusion: &Fusion) -> Result<Self> {
+        let passes = product.passes.iter().map(|pass| Sweep::new(context, product, pass.clone(), fusion.clone()));
+        Ok(Self { passes: passes.collect::<Result<_>>()?, threads: context.threads })
+    }
+}
+
+impl Workload for Conv {
+    fn scratch_bytes(&self) -> usize {
+        self.passes.iter().map(|sweep| sweep.room().for_threads(self.threads)).max().unwrap_or(0)
+    }
+
+    fn run(&self, mut call: Call<'_>) -> Result<()> {
+        let (inputs, output) = (call.inputs, Shared::new(call.outputs.bytes(0)));
+        for sweep in &self.passes {
+            let tasks = sweep.items.len() * sweep.bands * sweep.panel_parts;
+            for_each_task(call.threads, tasks, call.scratch, sweep.room(), &|task, scratch| {
+                // SAFETY: each task has its own images, rows or filters.
+                unsafe { sweep.run(task, inputs, &output, scratch) }
+            });
+        }
+        Ok(())
+    }
+}
+
+impl Sweep {
+    fn new(context: &Context<'_>, product: &Product<'_>, mut pass: Pass, fusion: Fusion) -> Result<Self> {
+        let (mut items, filter_count) = (product.items.clone(), product.filters());
+        let [down, across] = pass.axes;
+        if product.passes.len() == 1
+            && pass.axes == [Axis::plain(down.input), Axis::plain(across.input)]
+            && items.iter().enumerate().all(|(index, &item)| item == [index, 0])
+        {
+            // Where each pixel reads only itself, they are all one column, which can be cut anywhere.
+            pass.axes = [Axis::plain(items.len() * down.input * across.input), Axis::plain(1)];
+            (items, pass.output) = (vec![[0, 0]], [0, filter_count, filter_count]);
+        }
+        let [height, width] = pass.axes.map(|axis| axis.output);
+        let filters = Filters::new(context, product, &pass, height * width)?;
+        let (source, panels) = (&filters.source, &filters.packing.panels);
+
+        // Weights that do not stay in cache are fetched once for each band, so the bands are then large.
+        let weight_bytes = filters.packing.bytes();
+        let (budget, least_pixels) =
+            if weight_bytes > CACHED_BYTES / 2 { (CACHED_BYTES, 2 * BLOCK) } else { (SMALL_BAND, BLOCK / 2) };
+        let per_row = source.band_bytes(2) - source.band_bytes(1);
+        let overlap = pass.axes[0].span(1).saturating_sub(pass.axes[0].stride);
+        let rows = (budget / per_row).max(least_pixels.div_ceil(width)).max(3 * overlap);
+        let mut bands = height.div_ceil(rows);
+
+        let cost = items.len() * height * width * (weight_bytes / filters.packing.layout.weight_size) / 8;
+        let tasks = task_count(context.threads, cost).div_ceil(items.len());
+        let mut panel_parts = 1;
+        if tasks > bands && weight_bytes > source.band_bytes(height) {
+            // Each part stages the band again, so there are no more of them than threads.
+            panel_parts = tasks.div_ceil(bands).min(context.threads).min(panels.len());
+        } else if tasks > 1 {
+            let most = (height * width / (4 * TILE_ROWS)).clamp(1, height).max(bands);
+            bands = bands.max(tasks).min(most).next_multiple_of(context.threads).min(height);
+        }
+
+        let rows = height.div_ceil(bands);
+        let [first, down, across] = pass.output;
+        Ok(Self {
+            finish: Finish::new(product, context.kernels, panels, &filters.totals),
+            sources: source.pixels(rows),
+            targets: (0..rows).flat_map(|row| (0..width).map(move |column| row * down + column * across)).collect(),
+            output: [product.node.output(0).shape.element_count() / items.len(), first, down],
+            filters,
+            fusion,
+            items,
+            bands,
+            panel_parts,
+        })
+    }
+
+    fn band_rows(&self) -> usize {
+        self.filters.source.axes[0].output.div_ceil(self.bands)
+    }
+
+    /// The 32-bit and the 64-bit sums of a block.
+    fn sum_counts(&self) -> [usize; 2] {
+        let count = self.sources.len().min(BLOCK) * self.filters.packing.panels[0].width;
+        [self.finish.is_some(), self.filters.overflows].map(|needed| if needed { count } else { 0 })
+    }
+
+    fn room(&self) -> Room {
+        let [narrow, wide] = self.sum_counts();
+        Room::default()
+            .and::<u8>(self.filters.source.scratch_bytes(self.band_rows()))
+            .and::<i32>(narrow)
+            .and::<i64>(wide)
+    }
+
+    /// # Safety
+    /// No other thread may be running the same task.
+    unsafe fn run(&self, task: usize, inputs: Inputs<'_>, output: &Shared<'_, u8>, mut scratch: Scratch<'_>) {
+        let (filters, [height, width]) = (&self.filters, self.filters.source.axes.map(|axis| axis.output));
+        // Panels vary slowest, so that each thread keeps to its own weights.
+        let (part, item, band) =
+            (task / self.bands / self.items.len(), task / self.bands % self.items.len(), task % self.bands);
+        let (rows, [image, set]) = (share(height, self.bands, band), self.items[item]);
+        let panels = share(filters.packing.panels.len(), self.panel_parts, part);
+        let (count, base) = (rows.len() * width, item * self.output[0] + self.output[1] + rows.start * self.output[2]);
+
+        let staged = scratch.take(filters.source.scratch_bytes(self.band_rows()));
+        let (sums, wide_sums) = (scratch.take(self.sum_counts()[0]), scratch.take(self.sum_counts()[1]));
+        let band = filters.source.band(inputs.bytes(port::INPUT), image, rows, staged);
+        let weights = filters.weights(inputs.bytes(port::WEIGHTS), set);
+        let streams = filters.packing.bytes() > CACHED_BYTES / 2 && count > 2 * TILE_ROWS;
+        let blocks = if self.finish.is_some() { count.div_ceil(BLOCK) } else { 1 };
+
+        for index in panels.clone() {
+            let panel = &filters.packing.panels[index];
+            for (number, block) in (0..blocks).map(|number| (number, share(count, blocks, number))) {
+                let prefetch = streams && number + 1 == blocks;
+                let pixels = Pixels { band, sources: &self.sources[block.clone()], weights, prefetch };
+                let targets = &self.targets[block];
+                let Some(finish) = &self.finish else {
+                    let span = base + panel.filters.start..base + targets[targets.len() - 1] + panel.filters.end;
+                    let residual =
+                        self.fusion.residual.then(|| inputs.get::<u32>(port::RESIDUAL)[span.clone()].as_ptr());
+                    let epilogue = Epilogue { residual: residual.unwrap_or_default(), clamp: self.fusion.clamp };
+                    let start = output.address(4 * span.start..4 * span.end).cast();
+                    // SAFETY: the targets increase, so all lie in the span, and they are this task's.
+                    unsafe { filters.multiply(pixels, panel, (start, targets), epilogue) };
+                    continue;
+                };
+                let row_scales = inputs.get(port::ROW_SCALES);
+                let block = Block { panel: index, stride: panel.width, base, targets, output, row_scales };
+                // SAFETY: the block is this task's.
+                unsafe {
+                    if filters.overflows {
+                        filters.sum_widely(pixels, panel, sums, wide_sums);
+                        finish.write_exactly(wide_sums, &block);
+                    } else {
+                        filters.sum(pixels, panel, sums);
+                        finish.write(sums, &block);
+                    }
+                }
+            }
+        }
+        let all = &filters.packing.panels;
+        let columns = base + all[panels.start].filters.start..base + all[panels.end - 1].filters.end;
+        // SAFETY: these are the elements that this task has just written.
+        unsafe { self.fusion.apply_map(output, columns, &self.targets[..count]) };
+    }
+}
+
+impl Fusion {
+    /// Applies the map, if there is one, to the range `columns` from each target.
+    ///
+    /// # Safety
+    /// Those elements must be no other thread's.
+    pub(super) unsafe fn apply_map(&self, output: &Shared<'_, u8>, columns: Range<usize>, targets: &[usize]) {
+        let Some(map) = &self.map else { return };
+        for run in targets.chunk_by(|a, b| b - a == columns.len()) {
+            let start = columns.start + run[0];
+            // SAFETY: the caller's promise is the same.
+            map(cast_slice_mut(unsafe { output.slice(4 * start..4 * (start + run.len() * columns.len())) }));
+        }
+    }
+}

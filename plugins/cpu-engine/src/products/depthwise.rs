@@ -1,0 +1,356 @@
+//! Runs a depthwise convolution, one slice of channels at a time, through a ring of staged rows that stays in the
+//! first cache. A float convolution just before it can write straight into that ring.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use armnn_plugin_api::sdk::{Call, Inputs, Result, Workload};
+use armnn_plugin_api::{AlignedBuffer, DataType};
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::describe::{Axis, Product};
+use super::filters::{Filters, Pixels};
+use super::finish::{Block, Finish, Fusion, starts};
+use super::pack::{Panel, Totals, totals};
+use super::{CACHED_BYTES, Context, port};
+use crate::kernels::{DepthwiseRows, Epilogue, Kernels, LaneRow, TILE_WIDTH};
+use crate::parallel::{Room, Scratch, Shared, for_each_task, share, task_count};
+
+/// What the ring may take of the first cache.
+const RING_BYTES: usize = 20 << 10;
+
+pub(super) struct Depthwise {
+    kernels: Arc<Kernels>,
+    axes: [Axis; 2],
+    batch: usize,
+    filters: usize,
+    slices: Vec<Panel>,
+    /// For each slice, the starts of its sums and then its weights.
+    weights: AlignedBuffer,
+    ring: Ring,
+    feed: Feed,
+    finish: Option<Finish>,
+    fusion: Fusion,
+    /// Where each pixel of a chunk is in the output.
+    targets: Vec<usize>,
+    bands: usize,
+    slice_parts: usize,
+    threads: usize,
+}
+
+/// Row `r` of the input is in slot `r % slots`. One more slot holds a row of padding.
+struct Ring {
+    slots: usize,
+    /// The lanes of a slot.
+    pitch: usize,
+    /// The rows of the output that are computed between one filling and the next.
+    chunk: usize,
+    /// The pixels between one staged position and the next.
+    step: usize,
+    /// The taps, stride and dilation in staged positions.
+    window: [usize; 3],
+}
+
+/// Where staged rows come from.
+enum Feed {
+    Input { data_type: DataType, zero_point: i16, channels: usize },
+    Conv { filters: Box<Filters>, fusion: Fusion, sources: Vec<usize>, targets: Vec<usize> },
+}
+
+impl Depthwise {
+    /// Whether the float convolution `producer` can write into the ring of `product`.
+    pub(super) fn can_absorb(product: &Product<'_>, producer: &Product<'_>) -> bool {
+        let [pass] = &producer.passes[..] else { return false };
+        product.is_depthwise()
+            && product.is_float()
+            && product.channels == product.filters()
+            && matches!(producer.node.op(), armnn_plugin_api::Op::Conv { groups: 1, .. })
+            && producer.is_float()
+            && producer.weights().1.is_some()
+            && pass.axes.iter().all(|axis| axis.output > 1)
+    }
+
+    pub(super) fn new(
+        context: &Context<'_>,
+        product: &Product<'_>,
+        fusion: Fusion,
+        producer: Option<(&Product<'_>, Fusion)>,
+    ) -> Result<Self> {
+        let (kernels, pass, filters) = (context.kernels, &product.passes[0], product.filters());
+        let (slice, [down, across]) = (kernels.slice(), pass.axes);
+        let slices = Panel::cover(filters, 1, slice, [slice; 2]);
+        let (info, data) = product.weights();
+        let data = data.expect("a depthwise product has constant weights").bytes();
+        let totals = if product.is_float() { Vec::new() } else { totals(&pass.weights, info, data) };
+        let ring = Ring::new(pass.axes, slice, product.is_float());
+
+        // A band's input stays in the second cache while every slice passes over it.
+        let (data_type, zero_point) = product.source();
+        let mut cost = product.node.output(0).shape.element_count() * pass.weights.taps.len() / 4;
+        let conv = producer
+            .map(|(conv, fusion)| Filters::new(context, conv, &conv.passes[0], usize::MAX).map(|f| (f, fusion)));
+        let conv = conv.transpose()?;
+        let mut least_rows = 4 * down.span(1);
+        let row_bytes = match &conv {
+            Some((conv, _)) => {
+                cost += down.input * across.input * conv.packing.bytes() / 32;
+                least_rows *= if conv.packing.bytes() > CACHED_BYTES / 2 { 3 } else { 2 };
+                (conv.source.band_bytes(2) - conv.source.band_bytes(1)) * down.stride
+            }
+            None => (across.input * down.stride + across.output) * filters * data_type.size(),
+        };
+        let mut bands = down.output.div_ceil((CACHED_BYTES / row_bytes).max(least_rows / down.stride).max(1));
+        let tasks = task_count(context.threads, cost).div_ceil(product.items.len());
+        let mut slice_parts = 1;
+        if tasks > 1 && (bands > 1 || slices.len() < context.threads || down.output >= 2 * least_rows) {
+            bands = bands.next_multiple_of(context.threads).min(down.output);
+        } else if tasks > 1 {
+            slice_parts = context.threads.min(slices.len());
+        }
+
+        let feed = match conv {
+            None => Feed::Input { data_type, zero_point, channels: product.channels },
+            Some((filters, fusion)) => {
+                let pixel = |row: usize, column: usize| {
+                    row % ring.slots * ring.pitch + (column + across.origin.unsigned_abs()) * slice
+                };
+                let targets =
+                    (0..2 * ring.slots).flat_map(|row| (0..across.input).map(move |column| pixel(row, column)));
+                let sources = filters.source.pixels(down.span(down.output.div_ceil(bands)).min(down.input));
+                Feed::Conv { filters: Box::new(filters), fusion, sources, targets: targets.collect() }
+            }
+        };
+        Ok(Self {
+            kernels: kernels.clone(),
+            axes: pass.axes,
+            batch: product.items.len(),
+            filters,
+            weights: pack(product, &slices, &totals, data)?,
+            finish: Finish::new(product, kernels, &slices, &totals),
+            targets: (0..ring.chunk * across.output).map(|pixel| pixel * filters).collect(),
+            slices,
+            ring,
+            feed,
+            fusion,
+            bands,
+            slice_parts,
+            threads: context.threads,
+        })
+    }
+
+    /// The lanes of the ring, the sums and the offsets of a chunk, and the bytes of a producer's band.
+    fn scratch_counts(&self) -> [usize; 4] {
+        let (Ring { slots, pitch, chunk, .. }, down) = (&self.ring, self.axes[0]);
+        let band = match &self.feed {
+            Feed::Conv { filters, sources, .. } => filters.source.scratch_bytes(sources.len() / self.axes[1].input),
+            Feed::Input { .. } => 0,
+        };
+        let sums = if self.finish.is_some() { self.targets.len() * self.kernels.slice() } else { 0 };
+        [(slots + 1) * pitch, sums, chunk * down.taps, band]
+    }
+
+    fn room(&self) -> Room {
+        let [lanes, sums, offsets, band] = self.scratch_counts();
+        Room::default().and::<u32>(lanes).and::<i32>(sums).and::<usize>(offsets).and::<u8>(band)
+    }
+
+    /// The rows of the input that some rows of the output read.
+    fn rows_read(&self, outputs: &Range<usize>) -> Range<usize> {
+        let down = self.axes[0];
+        let top = down.origin + (outputs.start * down.stride) as isize;
+        let inside = |row: isize| row.clamp(0, down.input as isize) as usize;
+        inside(top)..inside(top + down.span(outputs.len()) as isize)
+    }
+
+    /// # Safety
+    /// No other thread may be running the same task.
+    unsafe fn run_task(&self, task: usize, inputs: Inputs<'_>, output: &Shared<'_, u8>, mut scratch: Scratch<'_>) {
+        let ([down, across], Ring { slots, pitch, chunk, window, .. }) = (self.axes, &self.ring);
+        let (part, item, band) = (task / self.bands / self.batch, task / self.bands % self.batch, task % self.bands);
+        let (rows, input) = (share(down.output, self.bands, band), inputs.bytes(port::INPUT));
+        let [lanes, sums, offsets, staged] = self.scratch_counts();
+        let (ring, sums, offsets) = (scratch.take::<u32>(lanes), scratch.take::<i32>(sums), scratch.take(offsets));
+        let needed = self.rows_read(&rows);
+        let source = match &self.feed {
+            Feed::Conv { filters, .. } if !needed.is_empty() => {
+                ring.fill(0);
+                filters.source.band(input, item, needed.clone(), scratch.take(staged))
+            }
+            _ => input,
+        };
+        ring[slots * pitch..].fill(0);
+
+        let slice_lanes = self.weights.len() / 4 / self.slices.len();
+        for index in share(self.slices.len(), self.slice_parts, part) {
+            let (slice, mut filled) = (&self.slices[index], 0);
+            for first in rows.clone().step_by(*chunk) {
+                let outputs = first..rows.end.min(first + chunk);
+                let read = self.rows_read(&outputs);
+                self.fill(ring, source, (item, needed.start), index, read.start.max(filled)..read.end);
+                filled = read.end;
+
+                let offsets: &mut [usize] = &mut offsets[..outputs.len() * down.taps];
+                let first_slot = read.start % slots;
+                for (row, offsets) in outputs.clone().zip(offsets.chunks_exact_mut(down.taps)) {
+                    for (tap, offset) in offsets.iter_mut().enumerate() {
+                        let source = (row * down.stride + tap * down.dilation).wrapping_add_signed(down.origin);
+                        let slot = source.wrapping_sub(read.start).wrapping_add(first_slot);
+                        *offset = pitch
+                            * if source >= down.input {
+                                *slots
+                            } else if slot >= *slots {
+                                slot - slots
+                            } else {
+                                slot
+                            };
+                    }
+                }
+                let base = (item * down.output + first) * across.output * self.filters;
+                let targets = &self.targets[..outputs.len() * across.output];
+                let span = base + slice.filters.start..base + targets[targets.len() - 1] + slice.filters.end;
+                let mut arguments = DepthwiseRows {
+                    staged: ring.as_ptr(),
+                    sources: offsets,
+                    window_rows: down.taps,
+                    window: *window,
+                    weights: cast_slice(&self.weights)[index * slice_lanes..].as_ptr(),
+                    channels: slice.filters.len(),
+                    width: across.output,
+                    output: sums.as_mut_ptr().cast(),
+                    pixel_stride: slice.width,
+                    clamp: self.fusion.clamp,
+                };
+                // SAFETY: each offset is that of a slot, which `Ring::new` made long enough for whole tiles. The sums
+                // have room for a chunk, and these rows and filters of the output are this task's.
+                unsafe {
+                    if let Some(finish) = &self.finish {
+                        self.kernels.word_depthwise.convolve(&arguments);
+                        let row_scales = inputs.get(port::ROW_SCALES);
+                        finish.write(
+                            sums,
+                            &Block { panel: index, stride: slice.width, base, targets, output, row_scales },
+                        );
+                    } else {
+                        arguments.output = output.address(4 * span.start..4 * span.end).cast();
+                        arguments.pixel_stride = self.filters;
+                        self.kernels.float_depthwise.convolve(&arguments);
+                    }
+                }
+            }
+        }
+        let slices = &self.slices[share(self.slices.len(), self.slice_parts, part)];
+        let columns = slices[0].filters.start..slices[slices.len() - 1].filters.end;
+        for row in rows.filter(|_| self.fusion.map.is_some()) {
+            let base = (item * down.output + row) * across.output * self.filters;
+            // SAFETY: these are the elements that this task has just written.
+            unsafe {
+                self.fusion.apply_map(output, base + columns.start..base + columns.end, &self.targets[..across.output])
+            };
+        }
+    }
+
+    /// Stages some rows of a slice. `source` is the input, or a producer's band, which starts at row `top`.
+    fn fill(&self, ring: &mut [u32], source: &[u8], (item, top): (usize, usize), slice: usize, rows: Range<usize>) {
+        let ([down, across], Ring { slots, pitch, step, .. }) = (self.axes, &self.ring);
+        let (width, padding) = (across.input, across.origin.unsigned_abs());
+        match self.feed {
+            _ if rows.is_empty() => {}
+            Feed::Input { data_type, zero_point, channels } => {
+                let (row_bytes, multiplier) = (width * channels * data_type.size(), self.filters / channels);
+                let (filters, pair_distance) = (self.slices[slice].filters.clone(), across.dilation);
+                let mut staging = LaneRow {
+                    source,
+                    data_type,
+                    zero_point,
+                    width,
+                    channels,
+                    multiplier,
+                    filters,
+                    step: *step,
+                    padding,
+                    pair_distance,
+                };
+                for row in rows {
+                    staging.source = &source[(item * down.input + row) * row_bytes..];
+                    self.kernels.stage.lanes(&staging, &mut ring[row % slots * pitch..][..*pitch]);
+                }
+            }
+            Feed::Conv { ref filters, ref fusion, ref sources, ref targets } => {
+                let sources = &sources[(rows.start - top) * width..(rows.end - top) * width];
+                let targets = &targets[rows.start % slots * width..][..sources.len()];
+                let prefetch = rows.start == top && filters.packing.bytes() > CACHED_BYTES / 2;
+                let pixels = Pixels { band: source, sources, weights: filters.weights(&[], 0), prefetch };
+                let epilogue = Epilogue { residual: std::ptr::null(), clamp: fusion.clamp };
+                // SAFETY: each target is a position in a slot of the ring, and has a whole slice of lanes.
+                unsafe {
+                    filters.multiply(pixels, &filters.packing.panels[slice], (ring.as_mut_ptr(), targets), epilogue)
+                };
+                if let Some(map) = &fusion.map {
+                    let lanes = self.kernels.slice();
+                    rows.for_each(|row| {
+                        map(cast_slice_mut(&mut ring[row % slots * pitch + padding * lanes..][..width * lanes]))
+                    });
+                }
+            }
+        }
+    }
+}
+
+impl Workload for Depthwise {
+    fn scratch_bytes(&self) -> usize {
+        self.room().for_threads(self.threads)
+    }
+
+    fn run(&self, mut call: Call<'_>) -> Result<()> {
+        let (inputs, output) = (call.inputs, Shared::new(call.outputs.bytes(0)));
+        let tasks = self.batch * self.bands * self.slice_parts;
+        for_each_task(call.threads, tasks, call.scratch, self.room(), &|task, scratch| {
+            // SAFETY: each task has its own images, rows or filters.
+            unsafe { self.run_task(task, inputs, &output, scratch) }
+        });
+        Ok(())
+    }
+}
+
+impl Ring {
+    fn new([down, across]: [Axis; 2], slice: usize, float: bool) -> Self {
+        // An integer lane holds two taps, and positions that no output reads are left out.
+        let (taps, dilation) =
+            if float { (across.taps, across.dilation) } else { (across.taps.div_ceil(2), 2 * across.dilation) };
+        let step = if !float && across.stride % 2 == 0 { 2 } else { 1 };
+        let window = [taps, across.stride / step, dilation / step];
+        let read = (across.output.next_multiple_of(TILE_WIDTH) - 1) * window[1] + (taps - 1) * window[2] + 1;
+        let pitch = slice * if float { read.max(across.origin.unsigned_abs() + across.input) } else { read };
+        let chunk = ((RING_BYTES / 4 / pitch).saturating_sub(down.span(1)) / down.stride + 1).min(down.output);
+        Self { slots: down.span(chunk).min(down.input), pitch, chunk, step, window }
+    }
+}
+
+fn pack(product: &Product<'_>, slices: &[Panel], totals: &[Totals], data: &[u8]) -> Result<AlignedBuffer> {
+    let ([down, across], filters) = (product.passes[0].axes, product.filters());
+    let (starts, data_type) = (starts(product, totals, 0), product.weights().0.data_type());
+    let centred = |index: usize, filter: usize| {
+        (if data_type == DataType::I8 { i32::from(data[index] as i8) } else { data[index].into() })
+            - product.filter_mapping(filter).1
+    };
+    let lane = |row: usize, column: usize, filter: usize| {
+        let index = (row * across.taps + column) * filters + filter;
+        match data_type {
+            DataType::F32 => cast_slice(data)[index],
+            _ if product.is_float() => (centred(index, filter) as f32 * product.filter_mapping(filter).0).to_bits(),
+            _ if column + 1 == across.taps => bytemuck::cast([centred(index, filter) as i16, 0]),
+            _ => bytemuck::cast([index, index + filters].map(|index| centred(index, filter) as i16)),
+        }
+    };
+    let mut lanes = Vec::new();
+    for slice in slices.chunks(1) {
+        lanes.extend(Panel::spread(slice, |filter| starts[filter]));
+        for row in 0..down.taps {
+            for column in (0..across.taps).step_by(if product.is_float() { 1 } else { 2 }) {
+                lanes.extend(Panel::spread(slice, |filter| lane(row, column, filter)));
+            }
+        }
+    }
+    Ok(AlignedBuffer::copy_of(cast_slice::<u32, u8>(&lanes))?)
+}

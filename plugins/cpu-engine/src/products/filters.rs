@@ -1,0 +1,170 @@
+//! The filters of one pass, packed for the kernel that suits them, and their product with some pixels.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use armnn_plugin_api::sdk::Result;
+use armnn_plugin_api::{AlignedBuffer, DataType};
+
+use super::Context;
+use super::describe::{Pass, Product};
+use super::finish::starts;
+use super::pack::{Packed, Packing, Panel, Totals};
+use super::source::Source;
+use crate::kernels::{Epilogue, Gemm, TILE_ROWS, Tiles};
+
+/// The most pixels that one call takes. Their sums stay in the first cache until they are finished.
+pub(super) const BLOCK: usize = 16 * TILE_ROWS;
+/// So many products of an int16 and a centred byte cannot overflow 32 bits.
+const SAFE_DEPTH: usize = 256;
+
+pub(super) struct Filters {
+    gemm: Arc<dyn Gemm>,
+    pub(super) packing: Packing,
+    /// Absent where the weights are not constant, and an earlier step packs them.
+    constant: Option<Arc<Packed>>,
+    pub(super) totals: Vec<Totals>,
+    pub(super) source: Source,
+    runs: Vec<usize>,
+    starts: AlignedBuffer,
+    /// Whether a sum can leave 32 bits, and must not wrap.
+    pub(super) overflows: bool,
+}
+
+/// Some pixels of a band.
+#[derive(Clone, Copy)]
+pub(super) struct Pixels<'a> {
+    pub(super) band: &'a [u8],
+    /// Where each starts, in increasing order.
+    pub(super) sources: &'a [usize],
+    pub(super) weights: &'a [u8],
+    /// Whether to fetch the next panel meanwhile.
+    pub(super) prefetch: bool,
+}
+
+impl Filters {
+    /// `pixels` is the number that each weight meets.
+    pub(super) fn new(context: &Context<'_>, product: &Product<'_>, pass: &Pass, pixels: usize) -> Result<Self> {
+        let (kernels, (info, data), view) = (context.kernels, product.weights(), &pass.weights);
+        let centre = if info.data_type() == DataType::U8 { 128 } else { 0 };
+        let fits_int8 = (0..view.filters).all(|filter| product.filter_mapping(filter).1 == centre);
+        let gemm = match (&kernels.bytes, product.source().0) {
+            (_, DataType::F32) => &kernels.float,
+            (Some(bytes), DataType::I8 | DataType::U8) if fits_int8 && data.is_some() => bytes,
+            _ if fits_int8 && pixels <= TILE_ROWS => &kernels.compact_words,
+            _ => &kernels.words,
+        };
+        let [rows, columns] = pass.axes;
+        let run_taps = if columns.dilation == 1 && view.groups == 1 { columns.taps.max(1) } else { 1 };
+        let packing = Packing::new(gemm.layout(), view.clone(), run_taps, pixels == 1);
+        let slack = (packing.layout, packing.run_len() - run_taps * view.depth);
+        let source = Source::new(pass.axes, product.channels, product.source(), slack, kernels.stage.clone());
+        let run = |tap: usize| {
+            tap / columns.taps * rows.dilation * source.pitch()
+                + tap % columns.taps * columns.dilation * product.channels
+        };
+
+        let constant = data.map(|data| context.weights.packed(&packing, info, data)).transpose()?;
+        let at_most = || vec![[0, 255 * (view.taps.len() * view.depth) as i64]; view.filters];
+        let totals = constant.as_ref().map_or_else(at_most, |packed| packed.totals.clone());
+        let starts = starts(product, &totals, source.offset);
+        Ok(Self {
+            gemm: gemm.clone(),
+            runs: (0..view.taps.len()).step_by(run_taps).map(run).collect(),
+            starts: AlignedBuffer::copy_of(bytemuck::cast_slice(&Panel::spread(&packing.panels, |f| starts[f])))?,
+            overflows: product.is_wide() && totals.iter().any(|[_, magnitude]| magnitude << 15 > i32::MAX.into()),
+            packing,
+            constant,
+            totals,
+            source,
+        })
+    }
+
+    /// The packed weights: its own, or else set number `set` of those that were packed during this run.
+    pub(super) fn weights<'a>(&'a self, packed_now: &'a [u8], set: usize) -> &'a [u8] {
+        self.constant.as_ref().map_or_else(|| &packed_now[set * self.packing.bytes()..], |packed| &packed.bytes)
+    }
+
+    /// Writes a panel's filters for each pixel, at its target from `output`.
+    ///
+    /// # Safety
+    /// Those elements must be valid to write, and be no other thread's. Those of a residual must be valid to read.
+    pub(super) unsafe fn multiply(
+        &self,
+        pixels: Pixels<'_>,
+        panel: &Panel,
+        (output, targets): (*mut u32, &[usize]),
+        epilogue: Epilogue,
+    ) {
+        // SAFETY: `tiles` checks what is read, and the caller vouches for what is written.
+        unsafe { self.gemm.multiply(&Tiles { output, epilogue, ..self.tiles(pixels, panel, targets) }) }
+    }
+
+    /// Writes a row of whole vectors of 32-bit sums for each of at most [`BLOCK`] pixels.
+    pub(super) fn sum(&self, pixels: Pixels<'_>, panel: &Panel, sums: &mut [i32]) {
+        let targets = dense_targets(pixels, panel, sums);
+        // SAFETY: `tiles` checks what is read, and `dense_targets` what is written.
+        unsafe {
+            self.gemm.multiply(&Tiles { output: sums.as_mut_ptr().cast(), ..self.tiles(pixels, panel, &targets) })
+        }
+    }
+
+    /// As [`sum`](Self::sum), in 64 bits. `sums` is room for the parts.
+    pub(super) fn sum_widely(&self, pixels: Pixels<'_>, panel: &Panel, sums: &mut [i32], totals: &mut [i64]) {
+        let (targets, layout) = (dense_targets(pixels, panel, sums), self.packing.layout);
+        let whole = self.tiles(pixels, panel, &targets);
+        let totals = &mut totals[..pixels.sources.len() * panel.width];
+        totals.fill(0);
+        for (index, run) in self.runs.iter().enumerate() {
+            for first in (0..whole.run_len).step_by(SAFE_DEPTH) {
+                let part = Tiles {
+                    runs: &[run + first],
+                    run_len: SAFE_DEPTH.min(whole.run_len - first),
+                    weights: whole
+                        .weights
+                        .wrapping_add((index * whole.run_len + first) * panel.width * layout.weight_size),
+                    output: sums.as_mut_ptr().cast(),
+                    ..whole
+                };
+                // SAFETY: it reads a part of what `tiles` checked, and writes what `dense_targets` did.
+                unsafe { self.gemm.multiply(&part) };
+                totals.iter_mut().zip(&*sums).for_each(|(total, &sum)| *total += i64::from(sum));
+            }
+        }
+    }
+
+    /// Checks that all that the kernel will read is there. The output is left null.
+    fn tiles<'a>(&'a self, pixels: Pixels<'a>, panel: &Panel, targets: &'a [usize]) -> Tiles<'a> {
+        let Pixels { band, sources, weights, prefetch } = pixels;
+        let (layout, run_len, filter_bytes) =
+            (self.packing.layout, self.packing.run_len(), self.packing.filter_bytes());
+        let first = panel.group * self.packing.view.depth;
+        if let (Some(source), Some(run)) = (sources.last(), self.runs.last()) {
+            assert!((first + source + run + run_len) * layout.input_size <= band.len());
+        }
+        assert!(targets.len() >= sources.len());
+        let (weights, later) = weights[panel.slot * filter_bytes..].split_at(panel.width * filter_bytes);
+        Tiles {
+            input: band.as_ptr().wrapping_add(first * layout.input_size),
+            sources,
+            runs: &self.runs,
+            run_len,
+            weights: weights.as_ptr(),
+            upcoming_bytes: if prefetch { later.len().min(weights.len()) } else { 0 },
+            columns: panel.filters.len(),
+            start: self.starts[4 * panel.slot..][..4 * panel.width].as_ptr().cast(),
+            output: std::ptr::null_mut(),
+            targets,
+            epilogue: Epilogue::NONE,
+        }
+    }
+}
+
+fn dense_targets(pixels: Pixels<'_>, panel: &Panel, sums: &[i32]) -> [usize; BLOCK] {
+    assert!(pixels.sources.len() * panel.width <= sums.len());
+    let (mut targets, mut next) = ([0; BLOCK], 0);
+    for target in &mut targets[..pixels.sources.len()] {
+        (*target, next) = (next, next + panel.width);
+    }
+    targets
+}

@@ -1,0 +1,46 @@
+//! Quantizes the float input of a hybrid product.
+
+use armnn_plugin_api::integer::HybridRow;
+use armnn_plugin_api::ops::Hybrid;
+use armnn_plugin_api::sdk::{Call, Workload};
+use armnn_plugin_api::{NodeRef, Op};
+use bytemuck::cast_slice_mut;
+
+use crate::elementwise::{fold_lanes, round_away, to_integer};
+use crate::simd::Simd;
+
+/// The parts of the input that each have a scale of their own.
+pub(super) fn row_count(node: NodeRef<'_>) -> usize {
+    let shape = node.input(0).shape;
+    if matches!(node.op(), Op::FullyConnected { .. }) { shape.around(shape.rank() - 1)[0] } else { shape[0] }
+}
+
+/// Gives the centred values as int16, and each row's scale.
+pub(super) fn workload<S: Simd>(simd: S, mode: Hybrid) -> Box<dyn Workload> {
+    Box::new(move |mut call: Call<'_>| {
+        let (input, [centred, scales]) = (call.inputs.get::<f32>(0), call.outputs.split());
+        let (centred, scales) = (cast_slice_mut::<u8, i16>(centred), cast_slice_mut::<u8, f32>(scales));
+        let len = input.len() / scales.len();
+        for ((row, centred), scale) in input.chunks(len).zip(centred.chunks_mut(len)).zip(scales) {
+            *scale = quantize_row(simd, mode, row, centred);
+        }
+        Ok(())
+    })
+}
+
+/// Gives the row's scale.
+pub(super) fn quantize_row<S: Simd>(simd: S, mode: Hybrid, row: &[f32], centred: &mut [i16]) -> f32 {
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            let min = fold_lanes(row, 0.0, |least, x| if x < least { x } else { least });
+            let max = fold_lanes(row, 0.0, |greatest, x| if x > greatest { x } else { greatest });
+            let rule = HybridRow::new(mode, min, max);
+            let (zero, bounds) = (rule.zero_point as f32, [rule.least as f32, 127.0]);
+            for (to, &real) in centred.iter_mut().zip(row) {
+                *to = (to_integer(round_away(zero + real * rule.steps_per_unit), bounds) - rule.zero_point) as i16;
+            }
+            rule.scale
+        },
+    )
+}

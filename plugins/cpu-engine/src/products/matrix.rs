@@ -1,0 +1,83 @@
+//! A constant matrix by a few rows, on one thread, for operators that hold products within them.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use armnn_plugin_api::sdk::Result;
+use armnn_plugin_api::{Constant, DataType, TensorInfo};
+
+use super::Context;
+use super::describe::WeightView;
+use super::filters::BLOCK;
+use super::pack::{Packed, Packing};
+use crate::kernels::{Epilogue, Gemm, TILE_ROWS, Tiles};
+
+/// `[units, depth]`, of f32 or of int8 with one scale and no zero point.
+pub(super) struct Matrix {
+    gemm: Arc<dyn Gemm>,
+    packing: Packing,
+    packed: Arc<Packed>,
+    scale: f32,
+}
+
+impl Matrix {
+    /// The int16 values that must follow the last row.
+    pub(super) const SLACK: usize = 16;
+
+    /// `rows` is the number that it will mostly meet at once.
+    pub(super) fn new(context: &Context<'_>, info: &TensorInfo, data: &Constant, rows: usize) -> Result<Self> {
+        let gemm = match info.data_type() {
+            DataType::F32 => &context.kernels.float,
+            _ if rows <= TILE_ROWS => &context.kernels.compact_words,
+            _ => &context.kernels.words,
+        };
+        let (filters, depth) = (info.shape[0], info.shape[1]);
+        let view = WeightView { filters, groups: 1, filter_stride: depth, taps: vec![0], depth, depth_stride: 1 };
+        let packing = Packing::new(gemm.layout(), view, 1, rows == 1);
+        let (packed, (scale, _)) =
+            (context.weights.packed(&packing, info, data)?, info.element.per_tensor().unwrap_or((1.0, 0)));
+        Ok(Self { gemm: gemm.clone(), packing, packed, scale })
+    }
+
+    /// The distance between rows of sums, which hold whole vectors.
+    pub(super) fn pitch(units: usize) -> usize {
+        units.next_multiple_of(16)
+    }
+
+    /// Multiplies rows of f32, or of centred int16. Integer sums become floats if the rows have `scales`.
+    pub(super) fn multiply(&self, input: &[u8], rows: usize, scales: &[f32], sums: &mut [u32]) {
+        static ZEROS: [u32; 128] = [0; 128];
+        let (WeightView { filters, depth, .. }, run_len) = (&self.packing.view, self.packing.run_len());
+        let (size, pitch) = (self.packing.layout.input_size, Self::pitch(*filters));
+        assert!(((rows - 1) * depth + run_len) * size <= input.len() && rows * pitch <= sums.len());
+        let mut multiply = |sources: &[usize], targets: &[usize]| {
+            for panel in &self.packing.panels {
+                let tiles = Tiles {
+                    input: input.as_ptr(),
+                    sources,
+                    runs: &[0],
+                    run_len,
+                    weights: self.packed.bytes[panel.slot * self.packing.filter_bytes()..].as_ptr(),
+                    upcoming_bytes: 0,
+                    columns: panel.filters.len(),
+                    start: ZEROS[..panel.width].as_ptr(),
+                    output: sums[panel.slot..].as_mut_ptr(),
+                    targets,
+                    epilogue: Epilogue::NONE,
+                };
+                // SAFETY: the input and the sums were checked above, and the weights were packed for these panels.
+                unsafe { self.gemm.multiply(&tiles) };
+            }
+        };
+        for first in (0..rows).step_by(BLOCK) {
+            let offsets = |stride: usize| std::array::from_fn::<_, BLOCK, _>(|row| (first + row) * stride);
+            match (rows - first).min(BLOCK) {
+                1 => multiply(&[first * depth], &[first * pitch]),
+                count => multiply(&offsets(*depth)[..count], &offsets(pitch)),
+            }
+        }
+        for (sums, scale) in sums.chunks_mut(pitch).zip(scales) {
+            sums.iter_mut().for_each(|sum| *sum = (*sum as i32 as f32 * (scale * self.scale)).to_bits());
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Convolutions and matrix products.
+
+mod conv;
+mod depthwise;
+mod describe;
+mod filters;
+mod finish;
+mod hybrid;
+mod lstm;
+mod matrix;
+mod pack;
+mod source;
+
+use std::sync::Arc;
+
+use armnn_plugin_api::ops::Hybrid;
+use armnn_plugin_api::sdk::{Call, Result, ScheduleBuilder, Step, Workload};
+use armnn_plugin_api::{Op, TensorId};
+use conv::Conv;
+use depthwise::Depthwise;
+pub(crate) use describe::Product;
+pub(crate) use finish::Fusion;
+pub(crate) use lstm::{check_lstm, lstm};
+pub(crate) use pack::WeightCache;
+
+use crate::kernels::Kernels;
+use crate::movement;
+use crate::parallel::for_each_piece;
+use crate::simd::Simd;
+
+/// What can be counted on to stay in a core's second cache, beside what streams through it.
+const CACHED_BYTES: usize = 256 << 10;
+
+/// The inputs of a product's step. All but the first may be absent.
+mod port {
+    pub(super) const INPUT: usize = 0;
+    /// Packed by an earlier step.
+    pub(super) const WEIGHTS: usize = 1;
+    pub(super) const ROW_SCALES: usize = 2;
+    pub(super) const RESIDUAL: usize = 3;
+}
+
+pub(crate) fn is_product(op: &Op) -> bool {
+    use Op::*;
+    matches!(op, Conv { .. } | DepthwiseConv { .. } | TransposeConv { .. } | FullyConnected { .. } | MatMul { .. })
+}
+
+pub(crate) struct Context<'a> {
+    pub(crate) kernels: &'a Arc<Kernels>,
+    pub(crate) weights: &'a WeightCache,
+    pub(crate) threads: usize,
+}
+
+/// A product, with the later nodes that it also computes.
+pub(crate) struct Fused<'a> {
+    pub(crate) product: Product<'a>,
+    pub(crate) fusion: Fusion,
+    pub(crate) residual: Option<TensorId>,
+    pub(crate) nodes: Vec<u32>,
+    pub(crate) output: TensorId,
+}
+
+impl Fused<'_> {
+    /// Whether this can compute `producer`, whose output is its input, as it goes.
+    pub(crate) fn can_absorb(&self, producer: &Self) -> bool {
+        producer.residual.is_none() && Depthwise::can_absorb(&self.product, &producer.product)
+    }
+}
+
+/// Adds the steps for `fused`, and for a producer that it absorbs.
+pub(crate) fn schedule<S: Simd>(
+    simd: S,
+    context: &Context<'_>,
+    builder: &mut ScheduleBuilder<'_>,
+    fused: Fused<'_>,
+    producer: Option<Fused<'_>>,
+) -> Result<()> {
+    let Fused { product, fusion, residual, mut nodes, output } = fused;
+    let node = product.node;
+    let mut inputs =
+        [producer.as_ref().map_or(node, |first| first.product.node).node().inputs[0], None, None, residual];
+    let mut before = |label: &str, input, sizes: &[usize], workload| -> Result<Vec<TensorId>> {
+        let outputs: Vec<_> = sizes.iter().map(|&bytes| builder.temporary(bytes)).collect();
+        let step =
+            Step { label: label.into(), nodes: nodes.clone(), inputs: vec![input], outputs: outputs.clone(), workload };
+        builder.push(step).map(|()| outputs)
+    };
+    if let Op::MatMul { transpose_a: true, .. } = node.op() {
+        let workload = movement::transpose_matrices(node.input(0));
+        inputs[port::INPUT] =
+            Some(before("Transpose", inputs[port::INPUT], &[node.input(0).byte_size()], workload)?[0]);
+    }
+    if product.hybrid != Hybrid::Off {
+        let sizes = [node.input(0).byte_size() / 2, 4 * hybrid::row_count(node)];
+        let results = before("Quantize rows", inputs[port::INPUT], &sizes, hybrid::workload(simd, product.hybrid))?;
+        (inputs[port::INPUT], inputs[port::ROW_SCALES]) = (Some(results[0]), Some(results[1]));
+    }
+
+    let mut label = node.op().to_string();
+    let workload: Box<dyn Workload> = if product.is_depthwise() {
+        let first = producer.as_ref().map(|first| (&first.product, first.fusion.clone()));
+        Box::new(Depthwise::new(context, &product, fusion, first)?)
+    } else {
+        let conv = Conv::new(context, &product, &fusion)?;
+        if product.weights().1.is_none() {
+            let (bytes, workload) = pack_each_run(&product, conv.passes[0].filters.packing.clone());
+            inputs[port::WEIGHTS] = Some(before("Pack", node.node().inputs[1], &[bytes], workload)?[0]);
+        }
+        Box::new(conv)
+    };
+    if let Some(first) = producer {
+        label = format!("Conv + {label}");
+        nodes.splice(0..0, first.nodes);
+    }
+    builder.push(Step { label, nodes, inputs: inputs.into(), outputs: vec![output], workload })
+}
+
+/// The size of all the sets of weights when packed, and the workload that packs them.
+fn pack_each_run(product: &Product<'_>, packing: pack::Packing) -> (usize, Box<dyn Workload>) {
+    let (info, sets, packed_bytes) = (product.weights().0.clone(), product.sets, packing.bytes());
+    let workload = move |mut call: Call<'_>| {
+        let (source, set_bytes) = (call.inputs.bytes(0), info.byte_size() / sets);
+        for_each_piece(call.threads, call.outputs.bytes(0), packed_bytes, 1, &|start, piece| {
+            for (set, target) in (start / packed_bytes..).zip(piece.chunks_mut(packed_bytes)) {
+                packing.pack(&info, &source[set * set_bytes..][..set_bytes], target);
+            }
+        });
+        Ok(())
+    };
+    (sets * packed_bytes, Box::new(workload))
+}

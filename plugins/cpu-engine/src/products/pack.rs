@@ -1,0 +1,209 @@
+//! Lays weights out as the kernels read them, once for all the programs that use them.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use armnn_plugin_api::sdk::Result;
+use armnn_plugin_api::{AlignedBuffer, Constant, ConstantId, DataType, Quantization, TensorInfo};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
+use super::describe::WeightView;
+use crate::kernels::{Layout, WIDE_PANEL};
+
+/// The filters that a kernel takes at once.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Panel {
+    pub(super) filters: Range<usize>,
+    /// Its filters, rounded up to whole vectors.
+    pub(super) width: usize,
+    /// The widths of the panels before it.
+    pub(super) slot: usize,
+    pub(super) group: usize,
+}
+
+impl Panel {
+    /// Cuts each group into panels of `full` filters and a narrower last one, after as many of `wide` as fit.
+    pub(super) fn cover(filters: usize, groups: usize, lanes: usize, [wide, full]: [usize; 2]) -> Vec<Self> {
+        let (mut panels, mut first, mut slot) = (Vec::new(), 0, 0);
+        while first < filters {
+            let group = first / (filters / groups);
+            let left = (group + 1) * (filters / groups) - first;
+            let count = if left >= wide { wide } else { left.min(full) };
+            panels.push(Self { filters: first..first + count, width: count.next_multiple_of(lanes), slot, group });
+            (first, slot) = (first + count, slot + count.next_multiple_of(lanes));
+        }
+        panels
+    }
+
+    /// A value for each slot of some panels. The spare slots of a panel repeat its last filter.
+    pub(super) fn spread<T>(panels: &[Self], value: impl Fn(usize) -> T) -> Vec<T> {
+        let filters = |panel: &Self| {
+            let Range { start, end } = panel.filters;
+            (start..start + panel.width).map(move |filter| filter.min(end - 1))
+        };
+        panels.iter().flat_map(filters).map(value).collect()
+    }
+}
+
+/// Which weights go where.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Packing {
+    pub(super) layout: Layout,
+    pub(super) view: WeightView,
+    /// The successive taps that make one run.
+    pub(super) run_taps: usize,
+    pub(super) panels: Vec<Panel>,
+}
+
+impl Packing {
+    pub(super) fn new(layout: Layout, view: WeightView, run_taps: usize, single_row: bool) -> Self {
+        let widths = [if single_row { WIDE_PANEL } else { layout.panel }, layout.panel].map(|n| n * layout.lanes);
+        Self { panels: Panel::cover(view.filters, view.groups, layout.lanes, widths), layout, view, run_taps }
+    }
+
+    /// With its padding.
+    pub(super) fn run_len(&self) -> usize {
+        (self.run_taps * self.view.depth).next_multiple_of(self.layout.step)
+    }
+
+    /// The bytes of one filter.
+    pub(super) fn filter_bytes(&self) -> usize {
+        self.view.taps.len() / self.run_taps * self.run_len() * self.layout.weight_size
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.panels.last().map_or(0, |last| last.slot + last.width) * self.filter_bytes()
+    }
+
+    /// Integer weights are centred, and become real numbers for a float kernel.
+    pub(super) fn pack(&self, info: &TensorInfo, source: &[u8], target: &mut [u8]) {
+        let mapping = |filter| info.quantization().map_or((1.0, 0), |mapping| Quantization::at(mapping, filter));
+        // Flipping the top bit of an int8 adds 128, so both types can be read as uint8.
+        let flip = if info.data_type() == DataType::I8 { 0x80 } else { 0 };
+        let centred = |filter| {
+            let zero_point = (mapping(filter).1 + i32::from(flip)) as i16;
+            move |byte: u8| i16::from(byte ^ flip) - zero_point
+        };
+        match (info.data_type(), self.layout.weight_size) {
+            (DataType::F32, _) => self.arrange(cast_slice(source), cast_slice_mut(target), |_| |bits: u32| bits),
+            (_, 4) => self.arrange(source, cast_slice_mut(target), |filter| {
+                let (centred, (scale, _)) = (centred(filter), mapping(filter));
+                move |byte| f32::from(centred(byte)) * scale
+            }),
+            (_, 2) => self.arrange(source, cast_slice_mut(target), centred),
+            _ => self.arrange(source, target, |filter| {
+                let centred = centred(filter);
+                move |byte| centred(byte) as u8
+            }),
+        }
+    }
+
+    /// `converter` gives the conversion for a filter.
+    fn arrange<T: Copy, W: Pod, F: Fn(T) -> W>(&self, source: &[T], target: &mut [W], converter: impl Fn(usize) -> F) {
+        let WeightView { filter_stride, ref taps, depth, depth_stride, .. } = self.view;
+        let (group, run_len) = (self.layout.group, self.run_len());
+        let mut rest = target;
+        for (panel, run) in self.panels.iter().flat_map(|panel| taps.chunks(self.run_taps).map(move |run| (panel, run)))
+        {
+            let block;
+            (block, rest) = rest.split_at_mut(panel.width * run_len);
+            if panel.filters.len() < panel.width || run.len() * depth < run_len {
+                block.fill(W::zeroed());
+            }
+            // The group is a power of two.
+            let place = |index: usize| (index & !(group - 1)) * panel.width + (index & (group - 1));
+            for (tap, &start) in run.iter().enumerate() {
+                if filter_stride == 1 && group == 1 {
+                    for index in 0..depth {
+                        let from = &source[start + index * depth_stride..][panel.filters.clone()];
+                        let to = block[place(tap * depth + index)..].iter_mut().zip(from).zip(panel.filters.clone());
+                        to.for_each(|((to, &from), filter)| *to = converter(filter)(from));
+                    }
+                    continue;
+                }
+                for (lane, filter) in panel.filters.clone().enumerate() {
+                    let (from, convert) = (&source[filter * filter_stride + start..], converter(filter));
+                    let to = &mut block[lane * group..];
+                    (0..depth).for_each(|index| to[place(tap * depth + index)] = convert(from[index * depth_stride]));
+                }
+            }
+        }
+    }
+}
+
+/// The sums of a filter's centred weights, and of their magnitudes.
+pub(super) type Totals = [i64; 2];
+
+/// The totals of each filter of 8-bit weights.
+pub(super) fn totals(view: &WeightView, info: &TensorInfo, source: &[u8]) -> Vec<Totals> {
+    let flip = if info.data_type() == DataType::I8 { 0x80 } else { 0 };
+    let of_filter = |filter: usize| {
+        let zero_point = info.quantization().map_or(0, |mapping| mapping.at(filter).1) + i32::from(flip);
+        let add = |[sum, magnitude]: [i32; 2], &byte: &u8| {
+            let weight = i32::from(byte ^ flip) - zero_point;
+            [sum + weight, magnitude + weight.abs()]
+        };
+        let mut totals = [0; 2];
+        let mut count = |part: [i32; 2]| totals = [totals[0] + i64::from(part[0]), totals[1] + i64::from(part[1])];
+        for from in view.taps.iter().map(|tap| &source[filter * view.filter_stride + tap..]) {
+            match view.depth_stride {
+                1 => from[..view.depth].chunks(1 << 20).for_each(|chunk| count(chunk.iter().fold([0; 2], add))),
+                stride => from.iter().step_by(stride).take(view.depth).for_each(|byte| count(add([0; 2], byte))),
+            }
+        }
+        totals
+    };
+    (0..view.filters).map(of_filter).collect()
+}
+
+pub(super) struct Packed {
+    pub(super) bytes: AlignedBuffer,
+    /// Empty for floats.
+    pub(super) totals: Vec<Totals>,
+    /// Tensors that share their bytes may still differ in this.
+    info: TensorInfo,
+}
+
+/// How constants have been packed, for as long as a program uses them.
+#[derive(Default)]
+pub(crate) struct WeightCache(Mutex<HashMap<Key, Weak<Packed>>>);
+
+/// The last part tells apart the forms that are derived from one packing.
+type Key = (ConstantId, Packing, &'static str);
+
+impl WeightCache {
+    pub(super) fn packed(&self, packing: &Packing, info: &TensorInfo, data: &Constant) -> Result<Arc<Packed>> {
+        self.get_or_make(
+            (data.id(), packing.clone(), "direct"),
+            info,
+            || {
+                let mut bytes = AlignedBuffer::zeroed(packing.bytes())?;
+                packing.pack(info, data.bytes(), &mut bytes);
+                Ok(bytes)
+            },
+            data,
+        )
+    }
+
+    pub(super) fn get_or_make(
+        &self,
+        key: Key,
+        info: &TensorInfo,
+        make: impl FnOnce() -> Result<AlignedBuffer>,
+        data: &Constant,
+    ) -> Result<Arc<Packed>> {
+        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(packed) = entries.get(&key).and_then(Weak::upgrade).filter(|packed| packed.info == *info) {
+            return Ok(packed);
+        }
+        let integers = key.1.layout.weight_size < 4;
+        let totals = if integers { totals(&key.1.view, info, data.bytes()) } else { Vec::new() };
+        let packed = Arc::new(Packed { bytes: make()?, totals, info: info.clone() });
+        if entries.len() == entries.capacity() {
+            entries.retain(|_, entry| entry.strong_count() > 0);
+        }
+        entries.insert(key, Arc::downgrade(&packed));
+        Ok(packed)
+    }
+}

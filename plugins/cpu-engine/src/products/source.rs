@@ -1,0 +1,120 @@
+//! Gives the matrix product a band of an image: where it lies, or staged with its padding and in the kernel's type.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use armnn_plugin_api::DataType;
+use bytemuck::cast_slice_mut;
+
+use super::describe::Axis;
+use crate::kernels::{Layout, Stage};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Conversion {
+    None,
+    Flip,
+    Widen { signed: bool, zero_point: i16 },
+}
+
+pub(super) struct Source {
+    pub(super) axes: [Axis; 2],
+    channels: usize,
+    /// Of an element of the input, and of a staged one.
+    sizes: [usize; 2],
+    conversion: Conversion,
+    /// Every byte of the padding.
+    padding: u8,
+    /// What the kernel's inputs still have to be centred by.
+    pub(super) offset: i64,
+    /// The elements that the last run may read past its end.
+    slack: usize,
+    in_place: bool,
+    stage: Arc<dyn Stage>,
+}
+
+impl Source {
+    pub(super) fn new(
+        axes: [Axis; 2],
+        channels: usize,
+        (data_type, zero_point): (DataType, i16),
+        (layout, slack): (Layout, usize),
+        stage: Arc<dyn Stage>,
+    ) -> Self {
+        let signed = data_type == DataType::I8;
+        let (conversion, offset) = match (data_type.size(), layout.input_size) {
+            (1, 2) => (Conversion::Widen { signed, zero_point }, 0),
+            (1, _) if signed != layout.unsigned_input => (Conversion::None, zero_point),
+            (1, _) => (Conversion::Flip, if signed { zero_point + 128 } else { zero_point - 128 }),
+            _ => (Conversion::None, 0),
+        };
+        let in_place = conversion == Conversion::None && slack == 0 && !axes.iter().any(Axis::reads_padding);
+        let sizes = [data_type.size(), layout.input_size];
+        Self { axes, channels, sizes, conversion, padding: offset as u8, offset: offset.into(), slack, in_place, stage }
+    }
+
+    /// The distance in elements between a band's rows.
+    pub(super) fn pitch(&self) -> usize {
+        let columns = &self.axes[1];
+        self.channels * if self.in_place { columns.input } else { columns.span(columns.output) }
+    }
+
+    /// The bytes that the kernel reads for so many rows of the output.
+    pub(super) fn band_bytes(&self, rows: usize) -> usize {
+        (self.axes[0].span(rows) * self.pitch() + self.slack) * self.sizes[1]
+    }
+
+    pub(super) fn scratch_bytes(&self, rows: usize) -> usize {
+        if self.in_place { 0 } else { self.band_bytes(rows) }
+    }
+
+    /// Where each pixel of a band of so many rows starts.
+    pub(super) fn pixels(&self, rows: usize) -> Vec<usize> {
+        let [down, across] = [self.axes[0].stride * self.pitch(), self.axes[1].stride * self.channels];
+        let width = self.axes[1].output;
+        (0..rows).flat_map(|row| (0..width).map(move |column| row * down + column * across)).collect()
+    }
+
+    /// The band that these rows of the output of image number `item` read.
+    pub(super) fn band<'a>(&self, input: &'a [u8], item: usize, rows: Range<usize>, scratch: &'a mut [u8]) -> &'a [u8] {
+        let [down, across] = self.axes;
+        let [pixel, staged_pixel] = self.sizes.map(|size| size * self.channels);
+        let image = &input[item * down.input * across.input * pixel..];
+        let (top, height) = (down.origin + (rows.start * down.stride) as isize, down.span(rows.len()));
+        let at = |row: isize, column: isize| &image[(row as usize * across.input + column as usize) * pixel..];
+        if self.in_place {
+            return at(top, across.origin);
+        }
+        let (width, staged) = (across.span(across.output), &mut scratch[..self.band_bytes(rows.len())]);
+        if !down.reads_padding() && (across.origin, width, down.stride) == (0, across.input, 1) {
+            self.convert(&at(top, 0)[..height * width * pixel], &mut staged[..height * width * staged_pixel]);
+            return staged;
+        }
+        let inside = |cell: isize| (cell - across.origin).clamp(0, width as isize) as usize;
+        let columns = inside(0)..inside(across.input as isize);
+        for (index, target) in staged.chunks_exact_mut(width * staged_pixel).take(height).enumerate() {
+            let row = top + index as isize;
+            if index % down.stride >= down.span(1) {
+                continue;
+            } else if columns.is_empty() || !(0..down.input as isize).contains(&row) {
+                target.fill(self.padding);
+                continue;
+            }
+            let (before, rest) = target.split_at_mut(columns.start * staged_pixel);
+            let (middle, after) = rest.split_at_mut(columns.len() * staged_pixel);
+            before.fill(self.padding);
+            self.convert(&at(row, across.origin + columns.start as isize)[..columns.len() * pixel], middle);
+            after.fill(self.padding);
+        }
+        staged
+    }
+
+    fn convert(&self, source: &[u8], target: &mut [u8]) {
+        match self.conversion {
+            Conversion::None => target.copy_from_slice(source),
+            Conversion::Flip => self.stage.flip(source, target),
+            Conversion::Widen { signed, zero_point } => {
+                self.stage.widen(source, signed, zero_point, cast_slice_mut(target))
+            }
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Reductions along axes.
+
+use std::ops::Add;
+
+use armnn_plugin_api::integer::{Rescale, mean_multiplier};
+use armnn_plugin_api::ops::{Bounds, Extreme, ReduceFunction, Rounding};
+use armnn_plugin_api::sdk::Call;
+use armnn_plugin_api::{DataType, NodeRef};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
+use crate::Kernel;
+use crate::channels::{Fold, Grid, fold_channels, folder};
+use crate::elementwise::{fold_lanes, greater, lesser, map_fold, with_type};
+use crate::parallel::for_each_piece;
+use crate::simd::Simd;
+
+pub(crate) fn reduce<S: Simd>(simd: S, node: NodeRef<'_>, function: ReduceFunction, axes: &[usize]) -> Option<Kernel> {
+    use ReduceFunction::*;
+    let (input, data_type) = (node.input(0), node.input(0).data_type());
+    // The reduced axes must be one run, but for those of size 1.
+    let reduced = |axis: &usize| axes.contains(axis) && input.shape[*axis] > 1;
+    let all = 0..input.shape.rank();
+    let run = all.clone().find(reduced).unwrap_or(0)..all.rev().find(reduced).map_or(0, |last| last + 1);
+    let [size, inner] = [&input.shape[run.clone()], &input.shape[run.end..]].map(|dims| dims.iter().product::<usize>());
+    if size * node.output(0).shape.element_count() != input.shape.element_count() {
+        return None;
+    }
+    let sizes = [size, inner];
+    match (function, data_type) {
+        (Sum | Mean, DataType::F32) => {
+            let divisor = if function == Mean { size as f32 } else { 1.0 };
+            // Past this, a running sum in f32 could drift by more than the tolerance.
+            if size > 1 << 14 {
+                return kernel(simd, sizes, folder(0.0, |x: f32| x.into(), f64::add), move |total| {
+                    total as f32 / divisor
+                });
+            }
+            kernel(simd, sizes, folder(0.0, |x| x, f32::add), move |total| total / divisor)
+        }
+        (Max, DataType::F32) => kernel(simd, sizes, folder(f32::NEG_INFINITY, |x| x, greater), |total| total),
+        (Min, DataType::F32) => kernel(simd, sizes, folder(f32::INFINITY, |x| x, lesser), |total| total),
+        (Max, _) => {
+            with_type!(data_type, T in [i8, u8, i32] => kernel(simd, sizes, folder(T::MIN, |x| x, T::max), |total| total))
+        }
+        (Min, _) => {
+            with_type!(data_type, T in [i8, u8] => kernel(simd, sizes, folder(T::MAX, |x| x, T::min), |total| total))
+        }
+        (Sum | Mean, _) if size << (8 * data_type.size()) < 1 << 31 => {
+            let ((scale, zero), (output_scale, output_zero)) =
+                (input.element.per_tensor()?, node.output(0).element.per_tensor()?);
+            let multiplier = match function {
+                Mean => mean_multiplier(scale, output_scale, size),
+                _ => Rescale::between(scale, output_scale, Rounding::Double).multiplier(),
+            };
+            let (offset, (min, max)) = (size as i64 * i64::from(zero), Bounds::NONE.integers(data_type));
+            with_type!(data_type, T in [i8, u8, i16] => kernel(simd, sizes, folder(0, |x: T| x.into(), i32::add), move |total| {
+                (i64::from(multiplier.double(i64::from(total) - offset)) + i64::from(output_zero)).clamp(min, max) as T
+            }))
+        }
+        _ => None,
+    }
+}
+
+/// Folds the middle axis of `[outer, size, inner]`.
+fn kernel<S: Simd, F: Fold>(
+    simd: S,
+    [size, inner]: [usize; 2],
+    fold: F,
+    finish: impl Fn(F::Total) -> F::Input + Copy + Send + Sync + 'static,
+) -> Option<Kernel> {
+    Some(Box::new(move |mut call: Call<'_>| {
+        let (input, output) = (cast_slice(call.inputs.bytes(0)), cast_slice_mut(call.outputs.bytes(0)));
+        let unit = if inner == 1 { 1 } else { 64 };
+        for_each_piece(call.threads, output, unit, size.div_ceil(4), &|mut start, mut piece: &mut [F::Input]| {
+            simd.vectorize(
+                #[inline(always)]
+                || {
+                    if inner == 1 {
+                        for (to, row) in piece.iter_mut().zip(input[start * size..].chunks_exact(size)) {
+                            *to = finish(map_fold(row, fold.start(), |x| fold.term(x), |a, b| fold.combine(a, b)));
+                        }
+                        return;
+                    }
+                    while let Some(output) = piece.split_off_mut(..(inner - start % inner).min(piece.len()).max(1)) {
+                        let grid =
+                            Grid { first: start / inner * size * inner + start % inner, axes: [(1, 0), (size, inner)] };
+                        fold_channels(fold, input, grid, output, finish);
+                        start += output.len();
+                    }
+                },
+            );
+        });
+        Ok(())
+    }))
+}
+
+pub(crate) fn arg_reduce<S: Simd>(simd: S, node: NodeRef<'_>, function: Extreme, axis: usize) -> Option<Kernel> {
+    let ([_, size, inner], wide) = (node.input(0).shape.around(axis), node.output(0).data_type() == DataType::I64);
+    with_type!(node.input(0).data_type(), T in [f32, i8, u8, i32] => match function {
+        Extreme::Max => first_best(simd, [size, inner], wide, |a: T, b| a > b),
+        Extreme::Min => first_best(simd, [size, inner], wide, |a: T, b| a < b),
+        _ => None,
+    })
+}
+
+fn first_best<S: Simd, T: Pod + PartialEq + Sync>(
+    simd: S,
+    [size, inner]: [usize; 2],
+    wide: bool,
+    better: impl Fn(T, T) -> bool + Copy + Send + Sync + 'static,
+) -> Option<Kernel> {
+    let width = if wide { 8 } else { 4 };
+    Some(Box::new(move |mut call: Call<'_>| {
+        let input = cast_slice::<u8, T>(call.inputs.bytes(0));
+        for_each_piece(call.threads, call.outputs.bytes(0), width, size.div_ceil(width), &|start, piece| {
+            simd.vectorize(
+                #[inline(always)]
+                || {
+                    for (index, to) in (start / width..).zip(piece.chunks_exact_mut(width)) {
+                        let place = if inner == 1 && size >= 64 {
+                            let row = &input[index * size..][..size];
+                            let best =
+                                fold_lanes(row, row[0], |best, value| if better(value, best) { value } else { best });
+                            row.iter().position(|&value| value == best).unwrap_or(0)
+                        } else {
+                            let first =
+                                if inner == 1 { index * size } else { index / inner * size * inner + index % inner };
+                            let (mut place, mut best) = (0, input[first]);
+                            for cell in 1..size {
+                                let value = input[first + cell * inner];
+                                place = std::hint::select_unpredictable(better(value, best), cell, place);
+                                best = std::hint::select_unpredictable(better(value, best), value, best);
+                            }
+                            place
+                        };
+                        crate::movement::copy_bytes(&(place as u64).to_le_bytes(), to);
+                    }
+                },
+            );
+        });
+        Ok(())
+    }))
+}

@@ -1,0 +1,159 @@
+//! What an instruction set gives the engine.
+//!
+//! Implementations force their methods inline, so that they end up inside [`Simd::vectorize`] or [`Dot::enter`]. A
+//! missed inline turns each instruction into a call.
+#![allow(unsafe_code)]
+
+use bytemuck::Pod;
+
+/// Vectors of 32-bit lanes. A value of this type proves that the processor has the instructions.
+pub trait Simd: Copy + Send + Sync + 'static {
+    /// [`LANES`](Self::LANES) floats or integers.
+    type Vector: Pod + Send + Sync;
+    /// One [`Channel`] for each lane, in the form that [`scale`](Self::scale) reads.
+    type Scaler: Pod + Send + Sync;
+
+    /// The lanes of a vector: at most 16.
+    const LANES: usize;
+    /// The vectors of filters that a matrix product works on at once: 2 or 4.
+    const PANEL: usize;
+
+    /// Calls `work`, which should be `#[inline(always)]`, where the compiler may use these instructions.
+    fn vectorize<R>(self, work: impl FnOnce() -> R) -> R;
+
+    /// These bits in every lane.
+    fn splat(self, bits: u32) -> Self::Vector;
+    /// `a + b`, as floats.
+    fn add_f32(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// `a - b`, as floats.
+    fn sub_f32(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// `a * b + c`, rounded once.
+    fn mul_add_f32(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
+    /// Bounds floats, and keeps NaN.
+    fn clamp_f32(self, x: Self::Vector, bounds: [Self::Vector; 2]) -> Self::Vector;
+    /// `a + b`, wrapping.
+    fn add_i32(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// `a - b`, wrapping.
+    fn sub_i32(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// `a * b`, wrapping.
+    fn mul_i32(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// `if condition < 0 { a } else { b }`, as integers.
+    fn select_negative(self, condition: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// The first [`LANES`](Self::LANES) bytes, each in a lane.
+    fn widen<const SIGNED: bool>(self, bytes: &[u8]) -> Self::Vector;
+
+    /// Loads the first `count` lanes, and leaves the others zero.
+    ///
+    /// # Safety
+    /// `from` must be valid for that many, which are at most a vector's.
+    unsafe fn load_part(self, from: *const u32, count: usize) -> Self::Vector;
+
+    /// Stores the first `count` lanes.
+    ///
+    /// # Safety
+    /// `to` must be valid for that many, which are at most a vector's.
+    unsafe fn store_part(self, to: *mut u32, count: usize, vector: Self::Vector);
+
+    /// Takes four vectors of integers as `ROWS` equal rows, narrows them, and stores the first `count` bytes of each.
+    ///
+    /// # Safety
+    /// Each pointer must be valid for `count` bytes, which are at most a row's.
+    unsafe fn store_bytes<const ROWS: usize>(
+        self,
+        to: [*mut u8; ROWS],
+        count: usize,
+        vectors: [Self::Vector; 4],
+        narrowing: Narrowing,
+    );
+
+    /// Prepares a vector's worth of channels for a [`mode`].
+    fn scaler(channels: &[Channel], mode: u8) -> Self::Scaler;
+
+    /// Multiplies each lane by its channel's multiplier, rounds, and adds its zero point.
+    fn scale<const MODE: u8>(self, x: Self::Vector, scaler: &Self::Scaler) -> Self::Vector;
+
+    /// Hints that this address will be read, though not at once.
+    fn prefetch(self, address: *const u8);
+}
+
+/// How integers become bytes: they are bounded as int8, and then their bits are flipped.
+#[derive(Clone, Copy, Debug)]
+pub struct Narrowing {
+    /// The least value.
+    pub min: i8,
+    /// The greatest value.
+    pub max: i8,
+    /// `0x80` to give uint8, else 0.
+    pub flip: u8,
+}
+
+/// One lane's rescaling. The engine has checked that its values, shifted left by `32 - shift` where that is above
+/// zero, stay below `2^30` in magnitude.
+#[derive(Clone, Copy, Debug)]
+pub struct Channel {
+    /// The multiplier is `mantissa * 2^-shift`. In [`mode::FLOAT`], these are the bits of an f32 multiplier.
+    pub mantissa: i32,
+    /// From 2 to 53.
+    pub shift: i32,
+    /// Whether to round doubly.
+    pub twice: bool,
+    /// From -128 to 127.
+    pub zero_point: i32,
+}
+
+/// The ways to [`scale`](Simd::scale).
+pub mod mode {
+    /// Every shift is above 31, and a negative value may give any result up to the zero point.
+    pub const POSITIVE: u8 = 0;
+    /// Single or double rounding.
+    pub const SIGNED: u8 = 1;
+    /// Single rounding of the magnitude.
+    pub const AWAY: u8 = 2;
+    /// A product in f32, with ties to even.
+    pub const FLOAT: u8 = 3;
+}
+
+/// The inner loop of a matrix product. A value of this type proves that the processor has the instructions.
+pub trait Dot: Copy + Send + Sync + 'static {
+    /// The vectors that hold its sums.
+    type Simd: Simd;
+    /// An element of a row: `f32`, `i16`, `u8` or `i8`.
+    type Input: Pod;
+    /// A packed weight: `f32`, `i16` or `i8`.
+    type Weight: Pod;
+
+    /// The successive weights of one filter that lie together. Then come those of the next filter.
+    const GROUP: usize;
+    /// What the length of a run is padded to a multiple of, with zero weights. It is 1 for floats.
+    const STEP: usize = Self::GROUP;
+
+    /// The instructions that it builds on.
+    fn simd(self) -> Self::Simd;
+
+    /// As [`Simd::vectorize`], with this type's instructions too.
+    #[inline(always)]
+    fn enter<R>(self, work: impl FnOnce() -> R) -> R {
+        self.simd().vectorize(work)
+    }
+
+    /// Adds the products of `len` inputs of each row and of the weights to `sums`.
+    ///
+    /// # Safety
+    /// Each row must be valid for `len` elements, and `weights` for `len` of each of `VECTORS` vectors of filters.
+    unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
+        self,
+        sums: &mut [[Vector<Self>; VECTORS]; ROWS],
+        rows: [*const Self::Input; ROWS],
+        weights: *const Self::Weight,
+        len: usize,
+    );
+}
+
+/// A [`Dot`] that has a form without broadcasts, as depthwise convolution needs.
+pub trait LaneDot: Dot {
+    /// Adds to each lane of `sums` the products of the floats, or the pairs of int16, that the lane has in the others.
+    fn lane_dot(self, sums: Vector<Self>, inputs: Vector<Self>, weights: Vector<Self>) -> Vector<Self>;
+}
+
+/// The vector of a [`Dot`].
+pub type Vector<D> = <<D as Dot>::Simd as Simd>::Vector;

@@ -1,0 +1,179 @@
+//! 256-bit vectors.
+
+use std::arch::x86_64::*;
+
+use armnn_cpu_engine::simd::{Channel, Narrowing, Simd, mode};
+use bytemuck::cast;
+
+use super::dot::PairProducts;
+use super::scaler::Scaler;
+use super::{intrinsics, token};
+
+type V = __m256i;
+
+token!(Avx2: "avx2" "fma" "f16c");
+
+impl Avx2 {
+    intrinsics! {
+        fn first_lanes(count: usize) -> V {
+            _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
+        }
+
+        fn upper_halves(x: V, scaler: &Scaler<V>) -> V {
+            let even = _mm256_add_epi64(_mm256_mul_epi32(x, scaler.mantissas[0]), scaler.addends[0]);
+            let odd = _mm256_mul_epi32(_mm256_shuffle_epi32::<0xF5>(x), scaler.mantissas[1]);
+            _mm256_blend_epi32::<0xAA>(_mm256_shuffle_epi32::<0xF5>(even), _mm256_add_epi64(odd, scaler.addends[1]))
+        }
+    }
+}
+
+impl Simd for Avx2 {
+    type Vector = V;
+    type Scaler = Scaler<V>;
+    const LANES: usize = 8;
+    const PANEL: usize = 2;
+
+    #[inline(always)]
+    fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
+        self.with_features(work)
+    }
+
+    intrinsics! {
+        fn splat(bits: u32) -> V { _mm256_set1_epi32(bits as i32) }
+        fn add_f32(a: V, b: V) -> V { cast(_mm256_add_ps(cast(a), cast(b))) }
+        fn sub_f32(a: V, b: V) -> V { cast(_mm256_sub_ps(cast(a), cast(b))) }
+        fn mul_add_f32(a: V, b: V, c: V) -> V { cast(_mm256_fmadd_ps(cast(a), cast(b), cast(c))) }
+        fn clamp_f32(x: V, bounds: [V; 2]) -> V {
+            cast(_mm256_min_ps(cast(bounds[1]), _mm256_max_ps(cast(bounds[0]), cast(x))))
+        }
+        fn add_i32(a: V, b: V) -> V { _mm256_add_epi32(a, b) }
+        fn sub_i32(a: V, b: V) -> V { _mm256_sub_epi32(a, b) }
+        fn mul_i32(a: V, b: V) -> V { _mm256_mullo_epi32(a, b) }
+        fn select_negative(condition: V, a: V, b: V) -> V { cast(_mm256_blendv_ps(cast(b), cast(a), cast(condition))) }
+        fn prefetch(address: *const u8) -> () { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+    }
+
+    #[inline(always)]
+    fn widen<const SIGNED: bool>(self, bytes: &[u8]) -> V {
+        // SAFETY: `self` proves the instructions, and the slice has the bytes.
+        unsafe {
+            let bytes = _mm_loadl_epi64(bytes[..8].as_ptr().cast());
+            if SIGNED { _mm256_cvtepi8_epi32(bytes) } else { _mm256_cvtepu8_epi32(bytes) }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_part(self, from: *const u32, count: usize) -> V {
+        // SAFETY: the caller vouches for the lanes that the mask lets through.
+        unsafe { _mm256_maskload_epi32(from.cast(), self.first_lanes(count)) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_part(self, mut to: *mut u32, count: usize, vector: V) {
+        // SAFETY: the caller vouches for these lanes. A masked store would be several times slower on AMD's cores.
+        unsafe {
+            if count == 8 {
+                return _mm256_storeu_si256(to.cast(), vector);
+            }
+            let mut rest = _mm256_castsi256_si128(vector);
+            if count & 4 != 0 {
+                _mm_storeu_si128(to.cast(), rest);
+                (rest, to) = (_mm256_extracti128_si256::<1>(vector), to.add(4));
+            }
+            if count & 2 != 0 {
+                _mm_storel_epi64(to.cast(), rest);
+                (rest, to) = (_mm_unpackhi_epi64(rest, rest), to.add(2));
+            }
+            if count & 1 != 0 {
+                to.write_unaligned(_mm_cvtsi128_si32(rest) as u32);
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_bytes<const ROWS: usize>(
+        self,
+        to: [*mut u8; ROWS],
+        count: usize,
+        [a, b, c, d]: [V; 4],
+        narrowing: Narrowing,
+    ) {
+        // SAFETY: `self` proves the instructions, and the caller vouches for `count` bytes of each row.
+        unsafe {
+            let packed = _mm256_packs_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
+            let bounded = _mm256_min_epi8(
+                _mm256_max_epi8(packed, _mm256_set1_epi8(narrowing.min)),
+                _mm256_set1_epi8(narrowing.max),
+            );
+            let flipped = _mm256_xor_si256(bounded, _mm256_set1_epi8(narrowing.flip as i8));
+            let ordered = _mm256_permutevar8x32_epi32(flipped, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+            if count == 32 / ROWS {
+                let bytes: [u8; 32] = cast(ordered);
+                return (0..ROWS)
+                    .for_each(|row| to[row].copy_from_nonoverlapping(&raw const bytes[row * 32 / ROWS], 32 / ROWS));
+            }
+            store_short_rows(&to, count, cast(ordered));
+        }
+    }
+
+    fn scaler(channels: &[Channel], mode: u8) -> Scaler<V> {
+        Scaler::new(channels, mode)
+    }
+
+    #[inline(always)]
+    fn scale<const MODE: u8>(self, x: V, scaler: &Scaler<V>) -> V {
+        // SAFETY: `self` proves that the processor has these instructions.
+        unsafe {
+            match MODE {
+                mode::POSITIVE => _mm256_srav_epi32(self.upper_halves(x, scaler), scaler.right),
+                mode::SIGNED => {
+                    let below_zero = _mm256_and_si256(_mm256_srai_epi32::<31>(x), scaler.extra);
+                    let upper = self.upper_halves(_mm256_sllv_epi32(x, scaler.left), scaler);
+                    _mm256_srav_epi32(_mm256_add_epi32(upper, below_zero), scaler.right)
+                }
+                mode::AWAY => {
+                    let upper = self.upper_halves(_mm256_sllv_epi32(_mm256_abs_epi32(x), scaler.left), scaler);
+                    _mm256_add_epi32(_mm256_sign_epi32(_mm256_srav_epi32(upper, scaler.right), x), scaler.extra)
+                }
+                _ => {
+                    let product = _mm256_mul_ps(_mm256_cvtepi32_ps(x), cast(scaler.mantissas[0]));
+                    _mm256_add_epi32(_mm256_cvtps_epi32(product), scaler.extra)
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`Simd::store_bytes`].
+#[inline(never)]
+unsafe fn store_short_rows(rows: &[*mut u8], count: usize, bytes: [u8; 32]) {
+    for (to, from) in rows.iter().zip(bytes.chunks_exact(32 / rows.len())) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { to.copy_from_nonoverlapping(from[..count].as_ptr(), count) };
+    }
+}
+
+impl PairProducts for Avx2 {
+    type Simd = Self;
+
+    #[inline(always)]
+    fn simd(self) -> Self {
+        self
+    }
+
+    #[inline(always)]
+    fn enter<R>(self, work: impl FnOnce() -> R) -> R {
+        self.with_features(work)
+    }
+
+    intrinsics! {
+        fn add_pairs(sums: V, a: V, b: V) -> V { _mm256_add_epi32(sums, _mm256_madd_epi16(a, b)) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_int8(self, from: *const i8) -> V {
+        // SAFETY: the caller's promise is the same.
+        unsafe { _mm256_cvtepi8_epi16(_mm_loadu_si128(from.cast())) }
+    }
+}

@@ -1,0 +1,178 @@
+//! 512-bit vectors, without and with the dot products of VNNI.
+
+use std::arch::x86_64::*;
+
+use armnn_cpu_engine::simd::{Channel, Narrowing, Simd, mode};
+use bytemuck::cast;
+
+use super::dot::PairProducts;
+use super::scaler::Scaler;
+use super::{intrinsics, token};
+
+type V = __m512i;
+
+token!(Avx512: "avx512f" "avx512bw" "avx512dq" "avx512vl");
+token!(Vnni: "avx512f" "avx512bw" "avx512dq" "avx512vl" "avx512vnni");
+
+impl Avx512 {
+    intrinsics! {
+        fn upper_halves(x: V, scaler: &Scaler<V>) -> V {
+            let even = _mm512_add_epi64(_mm512_mul_epi32(x, scaler.mantissas[0]), scaler.addends[0]);
+            let odd = _mm512_mul_epi32(_mm512_shuffle_epi32::<0xF5>(x), scaler.mantissas[1]);
+            _mm512_mask_shuffle_epi32::<0xF5>(_mm512_add_epi64(odd, scaler.addends[1]), 0x5555, even)
+        }
+    }
+}
+
+/// A mask of `count` lanes, at most 64.
+#[inline(always)]
+fn first_lanes(count: usize) -> u64 {
+    u64::MAX.unbounded_shr(64 - count as u32)
+}
+
+impl Simd for Avx512 {
+    type Vector = V;
+    type Scaler = Scaler<V>;
+    const LANES: usize = 16;
+    const PANEL: usize = 4;
+
+    #[inline(always)]
+    fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
+        self.with_features(work)
+    }
+
+    intrinsics! {
+        fn splat(bits: u32) -> V { _mm512_set1_epi32(bits as i32) }
+        fn add_f32(a: V, b: V) -> V { cast(_mm512_add_ps(cast(a), cast(b))) }
+        fn sub_f32(a: V, b: V) -> V { cast(_mm512_sub_ps(cast(a), cast(b))) }
+        fn mul_add_f32(a: V, b: V, c: V) -> V { cast(_mm512_fmadd_ps(cast(a), cast(b), cast(c))) }
+        fn clamp_f32(x: V, bounds: [V; 2]) -> V {
+            cast(_mm512_min_ps(cast(bounds[1]), _mm512_max_ps(cast(bounds[0]), cast(x))))
+        }
+        fn add_i32(a: V, b: V) -> V { _mm512_add_epi32(a, b) }
+        fn sub_i32(a: V, b: V) -> V { _mm512_sub_epi32(a, b) }
+        fn mul_i32(a: V, b: V) -> V { _mm512_mullo_epi32(a, b) }
+        fn select_negative(condition: V, a: V, b: V) -> V { _mm512_mask_blend_epi32(_mm512_movepi32_mask(condition), b, a) }
+        fn prefetch(address: *const u8) -> () { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+    }
+
+    #[inline(always)]
+    fn widen<const SIGNED: bool>(self, bytes: &[u8]) -> V {
+        // SAFETY: `self` proves the instructions, and the slice has the bytes.
+        unsafe {
+            let bytes = _mm_loadu_si128(bytes[..16].as_ptr().cast());
+            if SIGNED { _mm512_cvtepi8_epi32(bytes) } else { _mm512_cvtepu8_epi32(bytes) }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_part(self, from: *const u32, count: usize) -> V {
+        // SAFETY: the caller vouches for the lanes that the mask lets through.
+        unsafe { _mm512_maskz_loadu_epi32(first_lanes(count) as u16, from.cast()) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_part(self, to: *mut u32, count: usize, vector: V) {
+        // SAFETY: as above.
+        unsafe { _mm512_mask_storeu_epi32(to.cast(), first_lanes(count) as u16, vector) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_bytes<const ROWS: usize>(
+        self,
+        to: [*mut u8; ROWS],
+        count: usize,
+        [a, b, c, d]: [V; 4],
+        narrowing: Narrowing,
+    ) {
+        // SAFETY: `self` proves the instructions, and the caller vouches for the bytes that the masks let through.
+        unsafe {
+            let packed = _mm512_packs_epi16(_mm512_packs_epi32(a, b), _mm512_packs_epi32(c, d));
+            let bounded = _mm512_min_epi8(
+                _mm512_max_epi8(packed, _mm512_set1_epi8(narrowing.min)),
+                _mm512_set1_epi8(narrowing.max),
+            );
+            let flipped = _mm512_xor_si512(bounded, _mm512_set1_epi8(narrowing.flip as i8));
+            let order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+            let (ordered, mask) = (_mm512_permutexvar_epi32(order, flipped), first_lanes(count));
+            for (row, to) in to.into_iter().enumerate() {
+                match ROWS {
+                    1 => _mm512_mask_storeu_epi8(to.cast(), mask, ordered),
+                    2 => _mm256_mask_storeu_epi8(to.cast(), mask as u32, cast::<V, [__m256i; 2]>(ordered)[row]),
+                    _ => _mm_mask_storeu_epi8(to.cast(), mask as u16, cast::<V, [__m128i; 4]>(ordered)[row]),
+                }
+            }
+        }
+    }
+
+    fn scaler(channels: &[Channel], mode: u8) -> Scaler<V> {
+        Scaler::new(channels, mode)
+    }
+
+    #[inline(always)]
+    fn scale<const MODE: u8>(self, x: V, scaler: &Scaler<V>) -> V {
+        // SAFETY: `self` proves that the processor has these instructions.
+        unsafe {
+            match MODE {
+                mode::POSITIVE => _mm512_srav_epi32(self.upper_halves(x, scaler), scaler.right),
+                mode::SIGNED => {
+                    let upper = self.upper_halves(_mm512_sllv_epi32(x, scaler.left), scaler);
+                    _mm512_srav_epi32(
+                        _mm512_mask_add_epi32(upper, _mm512_movepi32_mask(x), upper, scaler.extra),
+                        scaler.right,
+                    )
+                }
+                mode::AWAY => {
+                    let upper = self.upper_halves(_mm512_sllv_epi32(_mm512_abs_epi32(x), scaler.left), scaler);
+                    let magnitude = _mm512_srav_epi32(upper, scaler.right);
+                    let above = _mm512_add_epi32(scaler.extra, magnitude);
+                    _mm512_mask_sub_epi32(above, _mm512_movepi32_mask(x), scaler.extra, magnitude)
+                }
+                _ => {
+                    let product = _mm512_mul_ps(_mm512_cvtepi32_ps(x), cast(scaler.mantissas[0]));
+                    _mm512_add_epi32(_mm512_cvtps_epi32(product), scaler.extra)
+                }
+            }
+        }
+    }
+}
+
+impl Vnni {
+    #[inline(always)]
+    pub(super) fn add_quads(self, sums: V, unsigned: V, signed: V) -> V {
+        // SAFETY: `self` proves that the processor has this instruction.
+        unsafe { _mm512_dpbusd_epi32(sums, unsigned, signed) }
+    }
+}
+
+/// The two differ only in how they add products.
+macro_rules! pair_products {
+    ($token:ident, |$sums:ident, $a:ident, $b:ident| $add:expr) => {
+        impl PairProducts for $token {
+            type Simd = Avx512;
+
+            #[inline(always)]
+            fn simd(self) -> Avx512 {
+                Avx512(())
+            }
+
+            #[inline(always)]
+            fn enter<R>(self, work: impl FnOnce() -> R) -> R {
+                self.with_features(work)
+            }
+
+            intrinsics! {
+                fn add_pairs($sums: V, $a: V, $b: V) -> V { $add }
+            }
+
+            #[inline(always)]
+            unsafe fn load_int8(self, from: *const i8) -> V {
+                // SAFETY: the caller's promise is the same.
+                unsafe { _mm512_cvtepi8_epi16(_mm256_loadu_si256(from.cast())) }
+            }
+        }
+    };
+}
+
+pair_products!(Avx512, |sums, a, b| _mm512_add_epi32(sums, _mm512_madd_epi16(a, b)));
+pair_products!(Vnni, |sums, a, b| _mm512_dpwssd_epi32(sums, a, b));

@@ -1,0 +1,206 @@
+//! The inner loops of products. All broadcast 32 bits of a row, and multiply them into every vector of filters.
+
+use std::marker::PhantomData;
+
+use armnn_cpu_engine::simd::{Dot, LaneDot, Simd, Vector};
+use bytemuck::Pod;
+
+use super::avx512::{Avx512, Vnni};
+
+/// Instructions that multiply pairs of int16.
+pub(super) trait PairProducts: Copy + Send + Sync + 'static {
+    type Simd: Simd;
+
+    fn simd(self) -> Self::Simd;
+    fn enter<R>(self, work: impl FnOnce() -> R) -> R;
+    fn add_pairs(self, sums: Lanes<Self>, a: Lanes<Self>, b: Lanes<Self>) -> Lanes<Self>;
+
+    /// Widens half a vector of int8.
+    ///
+    /// # Safety
+    /// They must be valid to read.
+    unsafe fn load_int8(self, from: *const i8) -> Lanes<Self>;
+}
+
+type Lanes<P> = <<P as PairProducts>::Simd as Simd>::Vector;
+
+/// # Safety
+/// As for [`Dot::accumulate`]. `load` reads vector number `n` of the weights.
+#[inline(always)]
+unsafe fn broadcast_loop<D: Dot, const ROWS: usize, const VECTORS: usize>(
+    dot: D,
+    sums: &mut [[Vector<D>; VECTORS]; ROWS],
+    rows: [*const D::Input; ROWS],
+    len: usize,
+    load: impl Fn(usize) -> Vector<D>,
+    multiply_add: impl Fn(Vector<D>, Vector<D>, Vector<D>) -> Vector<D>,
+) {
+    let (simd, mut step) = (dot.simd(), 0);
+    while step < len / D::GROUP {
+        let mut weights = [simd.splat(0); VECTORS];
+        for (vector, weights) in weights.iter_mut().enumerate() {
+            *weights = load(step * VECTORS + vector);
+        }
+        for (sums, row) in sums.iter_mut().zip(rows) {
+            // SAFETY: a group of inputs is 32 bits, and the row has `len` inputs.
+            let inputs = simd.splat(unsafe { row.cast::<u32>().add(step).read_unaligned() });
+            for (sum, weights) in sums.iter_mut().zip(weights) {
+                *sum = multiply_add(*sum, inputs, weights);
+            }
+        }
+        step += 1;
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Floats<S>(pub(super) S);
+
+impl<S: Simd> Dot for Floats<S> {
+    type Simd = S;
+    type Input = f32;
+    type Weight = f32;
+    const GROUP: usize = 1;
+
+    #[inline(always)]
+    fn simd(self) -> S {
+        self.0
+    }
+
+    #[inline(always)]
+    unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
+        self,
+        sums: &mut [[S::Vector; VECTORS]; ROWS],
+        rows: [*const f32; ROWS],
+        weights: *const f32,
+        len: usize,
+    ) {
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            let load = |index: usize| weights.cast::<S::Vector>().add(index).read_unaligned();
+            broadcast_loop(
+                self,
+                sums,
+                rows,
+                len,
+                load,
+                #[inline(always)]
+                |sum, a, b| self.lane_dot(sum, a, b),
+            );
+        }
+    }
+}
+
+impl<S: Simd> LaneDot for Floats<S> {
+    #[inline(always)]
+    fn lane_dot(self, sums: S::Vector, inputs: S::Vector, weights: S::Vector) -> S::Vector {
+        self.0.mul_add_f32(inputs, weights, sums)
+    }
+}
+
+/// int16 inputs by weights of type `W`: `i16` or `i8`.
+#[derive(Clone, Copy)]
+pub(super) struct Words<P, W>(P, PhantomData<W>);
+
+impl<P, W> Words<P, W> {
+    pub(super) fn new(instructions: P) -> Self {
+        Self(instructions, PhantomData)
+    }
+}
+
+impl<P: PairProducts, W: Pod + Send + Sync> Dot for Words<P, W> {
+    type Simd = P::Simd;
+    type Input = i16;
+    type Weight = W;
+    const GROUP: usize = 2;
+
+    #[inline(always)]
+    fn simd(self) -> P::Simd {
+        self.0.simd()
+    }
+
+    #[inline(always)]
+    fn enter<R>(self, work: impl FnOnce() -> R) -> R {
+        self.0.enter(work)
+    }
+
+    #[inline(always)]
+    unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
+        self,
+        sums: &mut [[Lanes<P>; VECTORS]; ROWS],
+        rows: [*const i16; ROWS],
+        weights: *const W,
+        len: usize,
+    ) {
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            broadcast_loop(
+                self,
+                sums,
+                rows,
+                len,
+                #[inline(always)]
+                |index| {
+                    let from = weights.add(2 * P::Simd::LANES * index);
+                    if size_of::<W>() == 1 {
+                        self.0.load_int8(from.cast())
+                    } else {
+                        from.cast::<Lanes<P>>().read_unaligned()
+                    }
+                },
+                #[inline(always)]
+                |sum, a, b| self.0.add_pairs(sum, a, b),
+            );
+        }
+    }
+}
+
+impl<P: PairProducts> LaneDot for Words<P, i16> {
+    #[inline(always)]
+    fn lane_dot(self, sums: Lanes<P>, inputs: Lanes<P>, weights: Lanes<P>) -> Lanes<P> {
+        self.0.add_pairs(sums, inputs, weights)
+    }
+}
+
+/// uint8 inputs by int8 weights.
+#[derive(Clone, Copy)]
+pub(super) struct Bytes(pub(super) Vnni);
+
+impl Dot for Bytes {
+    type Simd = Avx512;
+    type Input = u8;
+    type Weight = i8;
+    const GROUP: usize = 4;
+
+    #[inline(always)]
+    fn simd(self) -> Avx512 {
+        self.0.simd()
+    }
+
+    #[inline(always)]
+    fn enter<R>(self, work: impl FnOnce() -> R) -> R {
+        self.0.enter(work)
+    }
+
+    #[inline(always)]
+    unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
+        self,
+        sums: &mut [[Vector<Self>; VECTORS]; ROWS],
+        rows: [*const u8; ROWS],
+        weights: *const i8,
+        len: usize,
+    ) {
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            let load = |index: usize| weights.cast::<Vector<Self>>().add(index).read_unaligned();
+            broadcast_loop(
+                self,
+                sums,
+                rows,
+                len,
+                load,
+                #[inline(always)]
+                |sum, a, b| self.0.add_quads(sum, a, b),
+            );
+        }
+    }
+}

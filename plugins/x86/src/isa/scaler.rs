@@ -1,0 +1,50 @@
+//! The constants with which x86 rescales exactly.
+//!
+//! It has no rounding multiply of 32-bit lanes. So the even and the odd lanes are multiplied into 64 bits, where one
+//! addend holds both roundings and the zero point; the upper halves are then joined and shifted.
+
+use armnn_cpu_engine::simd::{Channel, mode};
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Scaler<V> {
+    /// Of the even and of the odd lanes, each in the low half of 64 bits. In `FLOAT` mode, the first has every lane.
+    pub(super) mantissas: [V; 2],
+    pub(super) addends: [V; 2],
+    pub(super) right: V,
+    /// Not in `POSITIVE` mode.
+    pub(super) left: V,
+    /// In `SIGNED` mode, all ones for a lane that rounds doubly. In `AWAY` and `FLOAT` modes, the zero point.
+    pub(super) extra: V,
+}
+
+// SAFETY: it is seven values of one type, so it has no padding.
+unsafe impl<V: Pod> Zeroable for Scaler<V> {}
+// SAFETY: as above.
+unsafe impl<V: Pod> Pod for Scaler<V> {}
+
+impl<V: Pod> Scaler<V> {
+    pub(super) fn new(channels: &[Channel], mode: u8) -> Self {
+        fn set<V: Pod, T: Pod>(vector: &mut V, lane: usize, value: T) {
+            cast_slice_mut::<V, u8>(std::slice::from_mut(vector))[lane * size_of::<T>()..][..size_of::<T>()]
+                .copy_from_slice(cast_slice(&[value]));
+        }
+        let mut scaler = Self::zeroed();
+        for (lane, &Channel { mantissa, shift, twice, zero_point }) in channels.iter().enumerate() {
+            // Doubling the value keeps the bit at which a negative one's first rounding differs in the upper half.
+            let left = if mode == mode::POSITIVE { 0 } else { (32 - shift).max(1) };
+            let (total, adds_zero) = (shift + left, matches!(mode, mode::POSITIVE | mode::SIGNED));
+            let zero = if adds_zero { i64::from(zero_point) << total } else { 0 };
+            set(&mut scaler.addends[lane % 2], lane / 2, zero + (1 << (total - 1)) + (i64::from(twice) << (30 + left)));
+            set(&mut scaler.right, lane, total - 32);
+            set(&mut scaler.left, lane, left);
+            set(&mut scaler.extra, lane, if adds_zero { -i32::from(twice) } else { zero_point });
+            match mode {
+                mode::FLOAT => set(&mut scaler.mantissas[0], lane, mantissa),
+                _ => set(&mut scaler.mantissas[lane % 2], lane / 2, i64::from(mantissa)),
+            }
+        }
+        scaler
+    }
+}
