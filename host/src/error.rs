@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use armnn_plugin_api::{AllocationError, DataType, TensorInfo};
 
-use crate::ImportError;
 use crate::graph::GraphError;
+use crate::{ConfigError, ImportError};
 
 /// The result of a call into this library.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -18,6 +18,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("cannot read {}", path.as_ref().map_or("the model".into(), |path| path.display().to_string()))]
     Import { path: Option<PathBuf>, source: ImportError },
+
+    #[error("cannot read the configuration in {}", path.display())]
+    Config { path: PathBuf, source: ConfigError },
 
     #[error(transparent)]
     Graph(#[from] GraphError),
@@ -55,6 +58,12 @@ pub enum Error {
 
     #[error("input {index} (`{name}`) must be {expected}, but is {found}")]
     InputMismatch { index: usize, name: String, expected: String, found: String },
+
+    #[error("the model has {expected} outputs, but {found} were given")]
+    OutputCount { expected: usize, found: usize },
+
+    #[error("output {index} (`{name}`) is {expected}, but was given memory for {found}")]
+    OutputMismatch { index: usize, name: String, expected: String, found: String },
 
     #[error("{info} takes {} bytes, but {found} were given", info.byte_size())]
     DataSize { info: Box<TensorInfo>, found: usize },

@@ -4,24 +4,34 @@
 //! them as a [`LoadedNetwork`]. Each thread runs that through a [`WorkingMemory`] of its own.
 
 mod backend;
+mod config;
 mod error;
 pub mod graph;
 mod import;
+mod memory;
 pub mod model;
 pub mod npy;
+mod optimize;
 mod partition;
 mod runtime;
 mod tensor;
 
 pub use armnn_plugin_api::abi::EntryPoint;
+pub use armnn_plugin_api::sdk::MemorySource;
 pub use armnn_plugin_api::{
     Constant, DataType, Element, ElementType, MAX_RANK, Node, NodeRef, Op, Quantization, Shape, TensorId, TensorInfo,
     bf16, f16, ops,
 };
 pub use backend::{BackendInfo, OptionInfo, Rejection, Source};
+pub use config::{Config, ConfigError};
 pub use error::{Error, Refusal, Result, UnsupportedNode};
 pub use graph::{Graph, GraphBuilder};
 pub use import::{ImportError, ImportOptions};
+pub use memory::{Allocator, EdgeStrategy, FactoryInfo, TensorHandleFactoryRegistry};
 pub use model::Model;
-pub use runtime::{LoadOptions, LoadedNetwork, Outputs, Runtime, RuntimeBuilder, Summary, WorkingMemory};
-pub use tensor::{Tensor, TensorView};
+pub use optimize::Rewrite;
+pub use runtime::{
+    LoadOptions, LoadedNetwork, NodeResult, Outputs, PlacedNode, Placement, ProfileEvent, Runtime, RuntimeBuilder,
+    Summary, WorkingMemory,
+};
+pub use tensor::{Tensor, TensorView, TensorViewMut};

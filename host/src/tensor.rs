@@ -40,6 +40,11 @@ impl Tensor {
         TensorView { info: self.info.clone(), bytes: &self.data }
     }
 
+    /// Borrows it as an output.
+    pub fn view_mut(&mut self) -> TensorViewMut<'_> {
+        TensorViewMut { info: self.info.clone(), bytes: &mut self.data, position: None }
+    }
+
     /// Its elements. `Bool` reads as `u8`.
     pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
         self.view().as_slice()
@@ -164,6 +169,32 @@ impl<'a> TensorView<'a> {
 impl fmt::Debug for TensorView<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "TensorView({})", self.info)
+    }
+}
+
+/// Borrowed memory for an output, which is written where it lies.
+pub struct TensorViewMut<'a> {
+    pub(crate) info: TensorInfo,
+    /// Of the size and alignment that `info` needs.
+    pub(crate) bytes: &'a mut [u8],
+    /// Its position among the outputs of the plan that writes it, during a run.
+    pub(crate) position: Option<usize>,
+}
+
+impl<'a> TensorViewMut<'a> {
+    /// Views `values` with the given shape.
+    pub fn from_slice<T: Element>(shape: impl Into<Shape>, values: &'a mut [T]) -> Result<Self> {
+        Self::from_bytes(TensorInfo::new(T::DATA_TYPE, shape), bytemuck::cast_slice_mut(values))
+    }
+
+    /// Views `bytes`, which must be aligned for the type.
+    pub fn from_bytes(info: TensorInfo, bytes: &'a mut [u8]) -> Result<Self> {
+        let TensorView { info, .. } = TensorView::from_bytes(info, bytes)?;
+        Ok(Self { info, bytes, position: None })
+    }
+
+    pub(crate) fn fits(&self, info: &TensorInfo) -> bool {
+        (self.info.data_type(), self.info.shape) == (info.data_type(), info.shape)
     }
 }
 

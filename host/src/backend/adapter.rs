@@ -78,10 +78,13 @@ impl Plugin {
         // SAFETY: see the module.
         let name = unsafe { sized::<RawDevice>(raw).map(|device| device.name.text().into_owned()) };
         let name = name.ok_or_else(|| self.error("it gave no valid device"))?;
-        Ok(Device { plugin: self.clone(), raw, name, _host: host })
+        let device = Device { plugin: self.clone(), raw, name, _host: host };
+        // SAFETY: see the module.
+        let complete = unsafe { (*raw).factories.get().iter().all(|&factory| sized(factory).is_some()) };
+        if complete { Ok(device) } else { Err(self.error("it gave an invalid tensor handle factory")) }
     }
 
-    fn error(&self, message: impl Into<String>) -> Error {
+    pub(crate) fn error(&self, message: impl Into<String>) -> Error {
         Error::Backend { backend: self.info.id.clone(), message: message.into() }
     }
 }
@@ -133,6 +136,11 @@ unsafe impl Sync for Device {}
 impl Device {
     pub(crate) fn id(&self) -> &str {
         &self.plugin.info.id
+    }
+
+    pub(crate) fn factories(&self) -> &[&RawFactory] {
+        // SAFETY: `open` checked each pointer, and they live as long as the device.
+        unsafe { &*(ptr::from_ref((*self.raw).factories.get()) as *const [&RawFactory]) }
     }
 
     /// Whether the backend takes a node, or its reason not to.
@@ -225,13 +233,13 @@ impl Drop for Instance {
     }
 }
 
-struct Failure {
+pub(crate) struct Failure {
     status: Status,
-    message: String,
+    pub(crate) message: String,
 }
 
 /// Makes a call with a sink, which allocates only if the plugin writes to it.
-fn with_sink(call: impl FnOnce(*const RawSink) -> Status) -> Result<(), Failure> {
+pub(crate) fn with_sink(call: impl FnOnce(*const RawSink) -> Status) -> Result<(), Failure> {
     unsafe extern "C" fn write(context: *mut Opaque, text: RawStr) {
         // SAFETY: the context is the string below, and the text is valid during this call.
         unsafe { (*context.cast::<String>()).push_str(&text.text()) }

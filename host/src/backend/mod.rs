@@ -7,7 +7,7 @@ mod library;
 use std::fmt;
 use std::path::PathBuf;
 
-pub(crate) use adapter::{Device, Instance, Plugin, Program};
+pub(crate) use adapter::{Device, Instance, Plugin, Program, with_sink};
 pub(crate) use discovery::{Found, discover};
 
 /// A backend that was found.

@@ -113,8 +113,7 @@ impl GraphBuilder {
         let outer_name = self.name.take();
         for node in graph.node_refs() {
             let inputs = node.node().inputs.iter().map(|input| input.and_then(|id| ids[id.index()])).collect();
-            self.name(&node.node().name);
-            let outputs = self.push_node(node.op().clone(), inputs, |_| Ok(node.outputs().cloned().collect()))?;
+            let outputs = self.copy_node(node, inputs)?;
             node.node().outputs.iter().zip(outputs).for_each(|(own, new)| ids[own.index()] = Some(new));
         }
         self.name = outer_name;
@@ -140,6 +139,15 @@ impl GraphBuilder {
     /// The shape of a tensor. It panics as [`info`](Self::info) does.
     pub fn shape(&self, id: TensorId) -> Shape {
         self.info(id).shape
+    }
+
+    /// Adds a node of a valid graph, on inputs of the same types and shapes as its own.
+    pub(crate) fn copy_node(
+        &mut self,
+        node: NodeRef<'_>,
+        inputs: Vec<Option<TensorId>>,
+    ) -> Result<Vec<TensorId>, GraphError> {
+        self.name(&node.node().name).push_node(node.op().clone(), inputs, |_| Ok(node.outputs().cloned().collect()))
     }
 
     /// The graph so far.

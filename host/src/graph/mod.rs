@@ -5,13 +5,15 @@ mod compose;
 mod error;
 mod infer;
 mod shorthand;
+mod visit;
 
 use armnn_plugin_api::{GraphTensor, NodeRef, Subgraph, TensorId};
 pub use builder::GraphBuilder;
 pub(crate) use builder::constant_tensor;
-pub(crate) use compose::power_of_two;
 pub use compose::{Activation, SliceItem, same_padding, stored_bounds};
+pub(crate) use compose::{inverse, power_of_two};
 pub use error::{GraphError, Violation};
+pub use visit::Visitor;
 
 /// Nodes whose types and shapes obey their operators' rules, each after those that it depends on.
 ///
@@ -42,6 +44,17 @@ impl Graph {
 
     pub(crate) fn data(&self) -> &Subgraph {
         &self.0
+    }
+
+    /// The same graph, with the outputs of every node as further outputs.
+    pub(crate) fn exposing_every_tensor(mut self) -> Self {
+        let Subgraph { nodes, outputs, .. } = &mut self.0;
+        outputs.extend(nodes.iter().flat_map(|node| &node.outputs));
+        self
+    }
+
+    pub(crate) fn into_data(self) -> Subgraph {
+        self.0
     }
 
     /// Drops the nodes whose results are unused or already constant, and the data of unused constants.

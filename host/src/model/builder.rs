@@ -35,7 +35,7 @@ impl Operation {
 ///
 /// Its methods panic if they are given a [`ValueId`] from another builder.
 #[derive(Default)]
-pub struct ModelBuilder(Body);
+pub struct ModelBuilder(pub(super) Body);
 
 impl ModelBuilder {
     /// An empty model.

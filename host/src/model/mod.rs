@@ -34,6 +34,28 @@ impl Model {
     pub fn output_names(&self) -> &[String] {
         &self.0.output_names
     }
+
+    /// The names that its nodes have, those in branches and loops included.
+    pub fn node_names(&self) -> Vec<&str> {
+        if let Some(graph) = &self.0.graph {
+            return graph.nodes().map(|node| node.node().name.as_str()).collect();
+        }
+        let mut names = Vec::new();
+        for step in &self.0.steps {
+            match &step.action {
+                Action::Lower(_) => names.push(step.name.as_str()),
+                Action::If { then: first, otherwise: second } | Action::While { condition: first, body: second } => {
+                    names.extend([first, second].into_iter().flat_map(Self::node_names));
+                }
+            }
+        }
+        names
+    }
+
+    /// Whether every run has the same input shapes.
+    pub(crate) fn has_fixed_inputs(&self) -> bool {
+        self.inputs().iter().all(|input| input.dims.as_ref().is_some_and(|dims| !dims.contains(&None)))
+    }
 }
 
 impl fmt::Debug for Model {
@@ -50,6 +72,8 @@ impl From<Graph> for Model {
             .map(|(index, &id)| builder.input(Input::fixed(format!("input_{index}"), graph.tensor(id).info.clone())))
             .collect();
         let operation = Operation::new("graph", "Graph", inputs, graph.outputs().len());
+        let graph = Arc::new(graph);
+        builder.0.graph = Some(graph.clone());
         let outputs = builder.lower(operation, move |lowering| {
             let inputs = lowering.all_inputs()?;
             Ok(lowering.inline(&graph, &inputs)?)
@@ -122,6 +146,8 @@ pub(crate) struct Body {
     pub(crate) values: Vec<Value>,
     pub(crate) state: Vec<State>,
     pub(crate) steps: Vec<Step>,
+    /// The graph that the only step is, if the model was made of one.
+    pub(crate) graph: Option<Arc<Graph>>,
 }
 
 pub(crate) struct Value {

@@ -1,25 +1,24 @@
 //! Assigns nodes by order of preference, and groups them without making a cycle.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use armnn_plugin_api::Subgraph;
 use armnn_plugin_api::abi::MarshalledGraph;
+use armnn_plugin_api::{NodeRef, Subgraph};
 
-use crate::backend::Device;
+use super::Backends;
 use crate::{Refusal, UnsupportedNode};
 
 /// Each node's backend: the first that has not refused it.
 pub(crate) struct Assignment<'a> {
     graph: &'a Subgraph,
     marshalled: MarshalledGraph<'a>,
-    backends: &'a [Arc<Device>],
+    backends: &'a Backends,
     /// For each node, the reasons of the backends before its own.
-    refusals: Vec<Vec<String>>,
+    pub(super) refusals: Vec<Vec<Refusal>>,
 }
 
 impl<'a> Assignment<'a> {
-    pub(crate) fn new(graph: &'a Subgraph, backends: &'a [Arc<Device>]) -> Self {
+    pub(crate) fn new(graph: &'a Subgraph, backends: &'a Backends) -> Self {
         let refusals = vec![Vec::new(); graph.nodes.len()];
         let mut assignment = Self { graph, marshalled: MarshalledGraph::new(graph), backends, refusals };
         (0..graph.nodes.len()).for_each(|node| assignment.offer(node));
@@ -29,23 +28,26 @@ impl<'a> Assignment<'a> {
     /// Takes nodes away from their backend, and offers them to the later ones.
     pub(super) fn withdraw(&mut self, nodes: &[usize], reason: &str) {
         for &node in nodes {
-            self.refusals[node].push(reason.to_owned());
+            self.refuse(node, reason.to_owned());
             self.offer(node);
         }
     }
 
     /// The nodes that every backend has refused.
     pub(crate) fn unsupported(&self) -> Vec<UnsupportedNode> {
-        let refused = self.graph.node_refs().zip(&self.refusals).filter(|(_, r)| r.len() == self.backends.len());
-        refused
-            .map(|(node, reasons)| UnsupportedNode {
-                name: node.node().name.clone(),
-                description: node.to_string(),
-                refusals: (self.backends.iter().zip(reasons))
-                    .map(|(device, reason)| Refusal { backend: Some(device.id().into()), reason: reason.clone() })
-                    .collect(),
-            })
-            .collect()
+        let refused = self.graph.node_refs().enumerate().filter(|&(index, _)| self.backend(index).is_none());
+        let unsupported = |(index, node): (usize, NodeRef<'_>)| UnsupportedNode {
+            name: node.node().name.clone(),
+            description: node.to_string(),
+            refusals: self.refusals[index].clone(),
+        };
+        refused.map(unsupported).collect()
+    }
+
+    /// The position of the device that has a node, unless all that may have it have refused.
+    pub(crate) fn backend(&self, node: usize) -> Option<usize> {
+        let pin = self.backends.pins.get(&self.graph.nodes[node].name);
+        pin.map_or(0..self.backends.listed, |&pin| pin..pin + 1).nth(self.refusals[node].len())
     }
 
     /// Each group's backend and nodes, in an order in which the groups can run.
@@ -60,7 +62,7 @@ impl<'a> Assignment<'a> {
         let mut groups: BTreeMap<(usize, usize), Vec<usize>> = BTreeMap::new();
         let mut producers: Vec<Option<(usize, usize)>> = vec![None; self.graph.tensors.len()];
         for (index, node) in self.graph.nodes.iter().enumerate() {
-            let backend = self.refusals[index].len();
+            let backend = self.backend(index).expect("every node has one");
             let sources = node.present_inputs().filter_map(|input| producers[input.index()]);
             let phase = sources.map(|(phase, source)| phase + usize::from(source != backend)).max().unwrap_or(0);
             node.outputs.iter().for_each(|output| producers[output.index()] = Some((phase, backend)));
@@ -70,11 +72,16 @@ impl<'a> Assignment<'a> {
     }
 
     fn offer(&mut self, node: usize) {
-        let refusals = &mut self.refusals[node];
-        while let Some(device) = self.backends.get(refusals.len()) {
-            let Err(reason) = device.supports(&self.marshalled, node) else { return };
-            tracing::debug!("{} declines `{}`: {reason}", device.id(), self.graph.nodes[node].name);
-            refusals.push(reason);
+        while let Some(Err(reason)) =
+            self.backend(node).map(|at| self.backends.devices[at].supports(&self.marshalled, node))
+        {
+            self.refuse(node, reason);
         }
+    }
+
+    fn refuse(&mut self, node: usize, reason: String) {
+        let refusal = Refusal { backend: self.backend(node).map(|at| self.backends.devices[at].id().into()), reason };
+        tracing::debug!("`{}` is declined by {refusal}", self.graph.nodes[node].name);
+        self.refusals[node].push(refusal);
     }
 }

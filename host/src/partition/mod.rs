@@ -3,6 +3,7 @@
 mod assign;
 mod view;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use armnn_plugin_api::TensorId;
@@ -10,7 +11,7 @@ pub(crate) use assign::Assignment;
 pub(crate) use view::SubgraphView;
 
 use crate::backend::{Device, Program};
-use crate::{Graph, UnsupportedNode};
+use crate::{Graph, Refusal, UnsupportedNode};
 
 /// Nodes that one backend has compiled together.
 pub(crate) struct Partition {
@@ -21,15 +22,32 @@ pub(crate) struct Partition {
     pub(crate) outputs: Vec<TensorId>,
 }
 
-/// Compiles the whole graph into partitions that can run in order, or lists the nodes that no backend takes.
-pub(crate) fn compile(graph: &Graph, backends: &[Arc<Device>]) -> Result<Vec<Partition>, Vec<UnsupportedNode>> {
+/// The backends that a graph may use.
+#[derive(Default)]
+pub(crate) struct Backends {
+    /// Those of the user's list in order, then those that only have pins.
+    pub(crate) devices: Vec<Arc<Device>>,
+    pub(crate) listed: usize,
+    /// For a node's name, the position of its device.
+    pub(crate) pins: HashMap<String, usize>,
+}
+
+pub(crate) struct Compiled {
+    /// In an order in which they can run.
+    pub(crate) partitions: Vec<Partition>,
+    /// For each node, the reasons of the backends before its own.
+    pub(crate) refusals: Vec<Vec<Refusal>>,
+}
+
+/// Compiles the whole graph, or lists the nodes that no backend takes.
+pub(crate) fn compile(graph: &Graph, backends: &Backends) -> Result<Compiled, Vec<UnsupportedNode>> {
     let graph = graph.data();
     let use_counts = graph.use_counts();
     let mut assignment = Assignment::new(graph, backends);
     'attempt: loop {
         let mut partitions = Vec::new();
         for (backend, nodes) in assignment.groups()? {
-            let device = &backends[backend];
+            let device = &backends.devices[backend];
             let SubgraphView { subgraph, inputs, outputs } = SubgraphView::new(graph, &nodes, &use_counts);
             match device.compile(&subgraph) {
                 Ok(program) => partitions.push(Partition { program, nodes, inputs, outputs }),
@@ -44,6 +62,6 @@ pub(crate) fn compile(graph: &Graph, backends: &[Arc<Device>]) -> Result<Vec<Par
                 }
             }
         }
-        return Ok(partitions);
+        return Ok(Compiled { partitions, refusals: assignment.refusals });
     }
 }

@@ -9,6 +9,8 @@ use armnn_plugin_api::{AlignedBuffer, Constant, ConstantId, NodeRef, Op, TensorI
 use super::Runtime;
 use super::plan::{Context, Plan};
 use crate::backend::Device;
+use crate::memory::TensorHandleFactoryRegistry;
+use crate::partition::Backends;
 use crate::{Error, GraphBuilder, Result, partition};
 
 /// Results below this size cost less to compute again than to remember.
@@ -17,8 +19,9 @@ const LEAST_REMEMBERED_BYTES: usize = 256;
 pub(super) struct Evaluator {
     runtime: Runtime,
     preferred: Vec<Arc<Device>>,
-    /// Backends that offer to evaluate constants, then the preferred ones. Opened when first needed.
-    backends: OnceLock<Vec<Arc<Device>>>,
+    /// Backends that offer to evaluate constants, the preferred ones first, and then the other preferred ones. Opened
+    /// when first needed.
+    backends: OnceLock<Backends>,
     /// Gives a derived weight the same id in every plan that is alive, so that backends pack it once.
     results: Mutex<Results>,
 }
@@ -26,6 +29,8 @@ pub(super) struct Evaluator {
 #[derive(Default)]
 struct Results {
     by_node: HashMap<(EncodedOp, Vec<Option<ConstantId>>), Remembered>,
+    /// All that was computed or looked up since the last [`Evaluator::take_recent`].
+    recent: Vec<Constant>,
     /// The size at which entries whose data was freed are next cleared out.
     sweep_at: usize,
 }
@@ -78,15 +83,22 @@ impl Evaluator {
         let mut results = self.results.lock().unwrap_or_else(PoisonError::into_inner);
         let remembered = results.by_node.get(&key).filter(|entry| entry.tensors == tensors);
         if let Some(outputs) = remembered.and_then(Remembered::upgrade) {
+            results.recent.extend(outputs.iter().cloned());
             return Ok(outputs);
         }
         let outputs = self.compute(node)?;
+        results.recent.extend(outputs.iter().cloned());
         results.by_node.insert(key, Remembered { tensors, outputs: outputs.iter().map(Constant::downgrade).collect() });
         if results.by_node.len() > results.sweep_at {
             results.by_node.retain(|_, entry| entry.upgrade().is_some());
             results.sweep_at = 2 * results.by_node.len();
         }
         Ok(outputs)
+    }
+
+    /// The constants that were derived lately. Whoever keeps them keeps their ids for later plans.
+    pub(super) fn take_recent(&self) -> Vec<Constant> {
+        std::mem::take(&mut self.results.lock().unwrap_or_else(PoisonError::into_inner).recent)
     }
 
     /// Runs the node as a graph of its own.
@@ -101,22 +113,27 @@ impl Evaluator {
         let outputs = builder.add_node(node.op().clone(), inputs, &elements)?;
         let graph = builder.finish(outputs)?;
 
-        let partitions = partition::compile(&graph, self.backends());
-        let plan =
-            Plan::new(&graph, partitions.map_err(|nodes| Error::Unsupported { nodes, suggestions: Vec::new() })?);
+        let compiled = partition::compile(&graph, self.backends());
+        let compiled = compiled.map_err(|nodes| Error::Unsupported { nodes, suggestions: Vec::new() })?;
+        let plan = Plan::new(graph, compiled, &TensorHandleFactoryRegistry::new(&self.backends().devices));
         let outputs = node.outputs().map(|output| AlignedBuffer::zeroed(output.byte_size()));
         let mut outputs = outputs.collect::<Result<Vec<_>, _>>()?;
-        let targets = outputs.iter_mut().map(|buffer| &mut **buffer);
+        let targets = outputs.iter_mut().map(|buffer| &mut **buffer).enumerate();
         plan.instantiate()?.run(std::iter::empty(), targets, &mut Context::default())?;
         Ok(outputs.into_iter().map(Constant::new).collect())
     }
 
-    fn backends(&self) -> &[Arc<Device>] {
+    fn backends(&self) -> &Backends {
         self.backends.get_or_init(|| {
+            let (mut devices, others): (Vec<_>, Vec<_>) =
+                self.preferred.iter().cloned().partition(|device| device.plugin.evaluates_constants);
+            let unlisted = |id: &&String| self.preferred.iter().all(|device| device.id() != *id);
             let offered = self.runtime.0.found.plugins.iter().filter(|plugin| plugin.evaluates_constants);
-            let mut devices: Vec<_> = offered.filter_map(|plugin| self.runtime.open(&plugin.info.id).ok()).collect();
-            devices.extend(self.preferred.iter().filter(|device| !device.plugin.evaluates_constants).cloned());
-            devices
+            devices.extend(
+                offered.map(|plugin| &plugin.info.id).filter(unlisted).filter_map(|id| self.runtime.open(id).ok()),
+            );
+            devices.extend(others);
+            Backends { listed: devices.len(), devices, pins: HashMap::new() }
         })
     }
 }

@@ -4,10 +4,14 @@
 //! stage starts. Most models are one stage. Each stage is lowered to a graph and compiled to a *plan*, once for each set
 //! of shapes that it meets.
 
+mod debug;
 mod evaluate;
 mod frame;
 mod network;
+mod options;
+mod placement;
 mod plan;
+mod profile;
 mod specialise;
 mod stage;
 mod summary;
@@ -20,7 +24,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use armnn_plugin_api::abi::EntryPoint;
-pub use network::{LoadOptions, LoadedNetwork};
+pub use debug::NodeResult;
+pub use network::LoadedNetwork;
+pub use options::LoadOptions;
+pub use placement::{PlacedNode, Placement};
+pub use profile::ProfileEvent;
 pub use summary::Summary;
 use threads::Pool;
 pub use working_memory::{Outputs, WorkingMemory};

@@ -1,6 +1,7 @@
 //! A model together with its backends and its compiled stages.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use armnn_plugin_api::{Shape, TensorInfo};
@@ -9,41 +10,14 @@ use super::evaluate::Evaluator;
 use super::frame::{Frame, Values};
 use super::specialise::specialise;
 use super::stage::{Recent, Stage};
-use super::{Runtime, Summary, WorkingMemory};
+use super::{LoadOptions, Placement, Runtime, Summary, WorkingMemory};
 use crate::backend::Device;
+use crate::memory::TensorHandleFactoryRegistry;
 use crate::model::Input;
+use crate::partition::Backends;
 use crate::{Error, Model, Refusal, Result, Tensor, TensorView, UnsupportedNode};
 
 const DEFAULT_BACKENDS: [&str; 2] = ["CpuAcc", "CpuRef"];
-
-/// How a model is loaded.
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct LoadOptions {
-    backends: Vec<String>,
-    unoptimized: bool,
-    input_shapes: Option<Vec<Shape>>,
-}
-
-impl LoadOptions {
-    /// The whole list of backends, in order of preference. The default is `CpuAcc`, then `CpuRef`.
-    pub fn backends<S: Into<String>>(mut self, ids: impl IntoIterator<Item = S>) -> Self {
-        self.backends = ids.into_iter().map(Into::into).collect();
-        self
-    }
-
-    /// Whether to optimize the graph, which is the default. Without it, only what a model cannot run without is done.
-    pub fn optimize(mut self, optimize: bool) -> Self {
-        self.unoptimized = !optimize;
-        self
-    }
-
-    /// The shapes to compile for at once, in place of the model's default ones. Runs can still use others.
-    pub fn input_shapes(mut self, shapes: impl IntoIterator<Item = Shape>) -> Self {
-        self.input_shapes = Some(shapes.into_iter().collect());
-        self
-    }
-}
 
 /// A model on its backends. Cloning it is cheap, and any number of threads can run it at once; it is unloaded when
 /// the last clone and the last [`WorkingMemory`] are dropped.
@@ -53,8 +27,11 @@ pub struct LoadedNetwork(pub(super) Arc<Network>);
 pub(super) struct Network {
     pub(super) runtime: Runtime,
     pub(super) model: Model,
-    pub(super) backends: Vec<Arc<Device>>,
-    pub(super) optimize: bool,
+    pub(super) options: LoadOptions,
+    pub(super) backends: Backends,
+    pub(super) registry: TensorHandleFactoryRegistry,
+    /// How many the optimizer has made.
+    pub(super) rewrites: AtomicUsize,
     pub(super) evaluator: Evaluator,
     stages: Mutex<HashMap<StageStart, Recent<Arc<Stage>>>>,
 }
@@ -64,13 +41,15 @@ type StageStart = (usize, usize);
 
 impl LoadedNetwork {
     pub(super) fn new(runtime: &Runtime, model: &Model, options: &LoadOptions) -> Result<Self> {
-        let backends = open_backends(runtime, &options.backends)?;
+        let backends = pin(runtime, model, open_backends(runtime, &options.backends)?, &options.pins)?;
         let network = Network {
             runtime: runtime.clone(),
             model: model.clone(),
-            evaluator: Evaluator::new(runtime, &backends),
+            evaluator: Evaluator::new(runtime, &backends.devices),
+            registry: TensorHandleFactoryRegistry::new(&backends.devices),
+            options: options.clone(),
             backends,
-            optimize: !options.unoptimized,
+            rewrites: AtomicUsize::new(0),
             stages: Mutex::default(),
         };
         let default_shapes = || model.inputs().iter().map(|input| input.default_shape).collect();
@@ -98,7 +77,20 @@ impl LoadedNetwork {
     /// Describes what is compiled so far: for each stage, the plan that was made or fetched last.
     pub fn summary(&self) -> Summary {
         let stages = self.0.stages.lock().unwrap_or_else(PoisonError::into_inner);
-        Summary::of(stages.values().filter_map(Recent::latest).map(|stage| &stage.plan))
+        Summary::of(stages.values().filter_map(Recent::latest).map(|stage| &*stage.plan))
+    }
+
+    /// The graphs behind the [`summary`](Self::summary), with each node's backend.
+    pub fn placements(&self) -> Vec<Arc<Placement>> {
+        let stages = self.0.stages.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut stages: Vec<_> = stages.iter().filter_map(|(start, recent)| Some((start, recent.latest()?))).collect();
+        stages.sort_by_key(|&(&(body, step), _)| (body != Arc::as_ptr(&self.0.model.0).addr(), body, step));
+        stages.into_iter().map(|(_, stage)| stage.plan.placement.clone()).collect()
+    }
+
+    /// The kinds of memory that its backends have.
+    pub fn registry(&self) -> &TensorHandleFactoryRegistry {
+        &self.0.registry
     }
 }
 
@@ -114,7 +106,10 @@ impl Network {
     }
 
     pub(super) fn unsupported(&self, nodes: Vec<UnsupportedNode>) -> Error {
-        let unlisted = self.runtime.backends().filter(|info| self.backends.iter().all(|device| device.id() != info.id));
+        let unlisted = self
+            .runtime
+            .backends()
+            .filter(|info| self.backends.devices[..self.backends.listed].iter().all(|device| device.id() != info.id));
         Error::Unsupported { nodes, suggestions: unlisted.map(|info| info.id.clone()).collect() }
     }
 
@@ -149,6 +144,27 @@ pub(super) fn check_inputs<'a>(inputs: &[Input], given: impl ExactSizeIterator<I
         }
     }
     Ok(())
+}
+
+/// Checks the pins, and opens the backends that only they name.
+fn pin(
+    runtime: &Runtime,
+    model: &Model,
+    devices: Vec<Arc<Device>>,
+    pins: &HashMap<String, String>,
+) -> Result<Backends> {
+    let mut backends = Backends { listed: devices.len(), devices, pins: HashMap::new() };
+    let names = if pins.is_empty() { Vec::new() } else { model.node_names() };
+    for (node, id) in pins {
+        if !names.contains(&node.as_str()) {
+            return Err(Error::unknown_name("node", node, names));
+        }
+        let device = runtime.open(id)?;
+        let position = backends.devices.iter().position(|own| own.id() == device.id());
+        backends.pins.insert(node.clone(), position.unwrap_or(backends.devices.len()));
+        backends.devices.extend(position.is_none().then_some(device));
+    }
+    Ok(backends)
 }
 
 /// Opens each backend once. One that is unavailable here is left out with a warning, as long as another remains.

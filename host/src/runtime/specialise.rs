@@ -1,8 +1,9 @@
 //! Lowers a model's steps for the shapes at hand, as far as they can go without computed data, and compiles them.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ptr;
 
-use armnn_plugin_api::{AlignedBuffer, Constant, TensorId};
+use armnn_plugin_api::{AlignedBuffer, Constant, DataType, NodeRef, Op, TensorId};
 
 use super::evaluate::Evaluator;
 use super::frame::Values;
@@ -10,8 +11,9 @@ use super::network::Network;
 use super::plan::Plan;
 use super::stage::{Guard, Stage};
 use crate::model::{Action, Folder, LowerError, LowerFn, Lowering, Origin, Step, ValueId};
+use crate::optimize::{Optimizer, to_half};
 use crate::partition::{self, Assignment};
-use crate::{Error, GraphBuilder, Refusal, Result, UnsupportedNode};
+use crate::{Error, Graph, GraphBuilder, Refusal, Result, UnsupportedNode};
 
 /// The stage that starts at step `start`. It ends before control flow, or a step that needs data from within it.
 pub(super) fn specialise(network: &Network, values: &Values<'_>, start: usize) -> Result<Stage> {
@@ -120,19 +122,18 @@ impl Tracer<'_> {
     fn finish(self, network: &Network, start: usize, end: usize) -> Result<Stage> {
         let Self { mut builder, boundary, tensors, mut unsupported } = self;
         let body = boundary.values.body;
-        if network.optimize {
-            for tensor in (0..builder.data().tensors.len() as u32).map(TensorId) {
-                if builder.is_static(tensor) {
-                    network.evaluator.fold(&mut builder, tensor)?;
-                }
-            }
-        }
         // With unsupported steps missing, all that was lowered counts as needed, so that backends are asked about it.
         let written = body.steps[start..end].iter().flat_map(|step| &step.outputs);
         let needed = written.filter(|value| body.values[value.0].needed_until > end || !unsupported.is_empty());
-        let (constants, outputs): (Vec<_>, Vec<_>) = needed
-            .filter_map(|&value| Some((value, tensors[&value]?)))
-            .partition(|&(_, tensor)| builder.data()[tensor].constant.is_some());
+        let needed: Vec<_> = needed.filter_map(|&value| Some((value, tensors[&value]?))).collect();
+        // What follows from constants alone is a constant for the later stages, which may be weights or shapes there.
+        for &(_, tensor) in needed.iter().filter(|_| end < body.steps.len() && unsupported.is_empty()) {
+            if builder.is_static(tensor) {
+                network.evaluator.fold(&mut builder, tensor)?;
+            }
+        }
+        let (constants, outputs): (Vec<_>, Vec<_>) =
+            needed.into_iter().partition(|&(_, tensor)| builder.data()[tensor].constant.is_some());
         let constants = constants.into_iter().map(|(value, tensor)| (value, builder.data()[tensor].clone())).collect();
 
         let mut graph = builder.finish(outputs.iter().map(|&(_, tensor)| tensor))?;
@@ -141,15 +142,53 @@ impl Tracer<'_> {
             unsupported.extend(Assignment::new(graph.data(), &network.backends).unsupported());
             return Err(network.unsupported(unsupported));
         }
-        let partitions = partition::compile(&graph, &network.backends).map_err(|nodes| network.unsupported(nodes))?;
+        let mut graph = network.optimize(graph)?;
+        let mut watched = None;
+        if network.options.debug.is_some() {
+            graph = watched.insert(graph.exposing_every_tensor()).clone();
+        }
+        let compiled = partition::compile(&graph, &network.backends).map_err(|nodes| network.unsupported(nodes))?;
+        let derived = network.evaluator.take_recent();
+        let is_only_plan = network.model.has_fixed_inputs() && start == 0 && ptr::eq(body, &*network.model.0);
         Ok(Stage {
             end,
             inputs: boundary.inputs.values().map(|&guard| boundary.guards[guard].value).collect(),
             guards: boundary.guards,
-            outputs: outputs.into_iter().map(|(value, tensor)| (value, graph.tensor(tensor).info.clone())).collect(),
+            outputs: (outputs.iter().zip(graph.outputs()))
+                .map(|(&(value, _), &id)| (value, graph.tensor(id).info.clone()))
+                .collect(),
             constants,
-            plan: Plan::new(&graph, partitions),
+            plan: Plan::new(graph, compiled, &network.registry),
+            watched,
+            _derived: if is_only_plan { Vec::new() } else { derived },
         })
+    }
+}
+
+impl Network {
+    fn optimize(&self, graph: Graph) -> Result<Graph> {
+        let optimizer = Optimizer {
+            evaluate: &|node| self.evaluator.evaluate(node),
+            pins: &self.backends.pins,
+            observer: self.options.observer.as_ref(),
+            rewrites: &self.rewrites,
+            max_rewrites: self.options.max_rewrites.unwrap_or(usize::MAX),
+        };
+        let graph = if optimizer.max_rewrites > 0 { optimizer.run(graph)? } else { graph };
+        if !self.options.half {
+            return Ok(graph);
+        }
+        let half = optimizer.run(to_half(&graph)?)?;
+        let assignment = Assignment::new(half.data(), &self.backends);
+        let computes_f16 = |node: &NodeRef<'_>| {
+            !matches!(node.op(), Op::Cast | Op::Reshape { .. })
+                && node.inputs().any(|info| info.data_type() == DataType::F16)
+        };
+        if half.nodes().enumerate().all(|(index, node)| !computes_f16(&node) || assignment.backend(index) == Some(0)) {
+            return Ok(half);
+        }
+        tracing::warn!("{} does not take every node as f16, so the graph stays f32", self.backends.devices[0].id());
+        Ok(graph)
     }
 }
 

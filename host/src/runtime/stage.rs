@@ -1,11 +1,13 @@
 //! A compiled run of steps, and the conditions under which it can be used again.
 
+use std::sync::Arc;
+
 use armnn_plugin_api::{Constant, GraphTensor, TensorInfo};
 
 use super::frame::Values;
 use super::plan::Plan;
-use crate::Result;
 use crate::model::ValueId;
+use crate::{Graph, Result};
 
 /// The plans that are kept for each place at which a stage starts.
 const PLANS_KEPT: usize = 16;
@@ -21,7 +23,11 @@ pub(super) struct Stage {
     pub(super) outputs: Vec<(ValueId, TensorInfo)>,
     /// Results that are the same in every run.
     pub(super) constants: Vec<(ValueId, GraphTensor)>,
-    pub(super) plan: Plan,
+    pub(super) plan: Arc<Plan>,
+    /// With a debug callback, the graph. Its outputs then go on after those above, with those of every node.
+    pub(super) watched: Option<Graph>,
+    /// Weights that were derived from others, where later plans may need them again.
+    pub(super) _derived: Vec<Constant>,
 }
 
 pub(super) struct Guard {

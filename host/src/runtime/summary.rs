@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::Placement;
 use super::plan::Plan;
-use crate::Graph;
-use crate::partition::Partition;
 
 /// Where a network's nodes run, and the memory that a run takes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,21 +21,16 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(super) fn new(graph: &Graph, partitions: &[Partition], arena_bytes: usize) -> Self {
+    pub(super) fn new(placement: &Placement, copied_bytes: usize, arena_bytes: usize) -> Self {
         let mut shares: HashMap<&str, BTreeMap<&str, usize>> = HashMap::new();
-        for partition in partitions {
-            for &node in &partition.nodes {
-                let share = shares.entry(&graph.data().nodes[node].name).or_default();
-                *share.entry(partition.program.device.id()).or_default() += 1;
-            }
+        for placed in placement.nodes() {
+            *shares.entry(&placed.node.node().name).or_default().entry(placed.backend).or_default() += 1;
         }
         let mut nodes_by_backend = BTreeMap::new();
         for (backend, _) in shares.values().filter_map(|share| share.iter().max_by_key(|&(_, count)| count)) {
             *nodes_by_backend.entry((*backend).to_owned()).or_default() += 1;
         }
-        let instance_bytes = partitions.iter().map(|partition| partition.program.instance_bytes);
-        let arena_bytes = instance_bytes.fold(arena_bytes, usize::saturating_add);
-        Self { nodes_by_backend, partitions: partitions.len(), copied_bytes: 0, arena_bytes }
+        Self { nodes_by_backend, partitions: placement.partitions.len(), copied_bytes, arena_bytes }
     }
 
     /// Plans run one after another, in the same arena.

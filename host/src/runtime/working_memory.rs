@@ -3,8 +3,10 @@
 use super::frame::{Frame, Values};
 use super::network::check_inputs;
 use super::plan::Context;
-use super::{LoadedNetwork, Summary};
-use crate::{Result, TensorView};
+use super::profile::Recorder;
+use super::{LoadedNetwork, ProfileEvent, Summary};
+use crate::memory::Arena;
+use crate::{Error, Result, TensorView, TensorViewMut};
 
 /// One thread's intermediate tensors, outputs and recurrent state for a [`LoadedNetwork`], whose weights it shares.
 pub struct WorkingMemory {
@@ -15,17 +17,57 @@ pub struct WorkingMemory {
 
 impl WorkingMemory {
     pub(super) fn new(network: LoadedNetwork) -> Self {
-        let context = Context { team: network.0.runtime.0.pool.team(), ..Context::default() };
-        Self { frame: Frame::new(network.model()), context, network }
+        let (team, arena) = (network.0.runtime.0.pool.team(), Arena::new(network.0.options.allocator.clone()));
+        Self { frame: Frame::new(network.model()), context: Context { team, arena, ..Context::default() }, network }
     }
 
     /// Runs the network on inputs in the model's order. A run that fails leaves the state as it was.
     pub fn run<'a>(&'a mut self, inputs: &'a [TensorView<'a>]) -> Result<Outputs<'a>> {
+        self.compute(inputs, &mut [])?;
+        let body = &self.network.model().0;
+        self.frame.carry_state(body, inputs)?;
+        Ok(Outputs(self.frame.values(body, inputs)))
+    }
+
+    /// As [`run`](Self::run), into the caller's memory, which must have each output's data type and shape.
+    ///
+    /// Backends write there themselves. An output is only copied if it is also an input, a constant, state or another
+    /// output, or is computed before a branch, a loop or a shape that depends on data.
+    pub fn run_into(&mut self, inputs: &[TensorView<'_>], outputs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        let (expected, found) = (self.network.model().output_names().len(), outputs.len());
+        if found != expected {
+            return Err(Error::OutputCount { expected, found });
+        }
+        outputs.iter_mut().for_each(|output| output.position = None);
+        self.compute(inputs, outputs)?;
+        let body = &self.network.model().0;
+        for (index, target) in outputs.iter_mut().enumerate().filter(|(_, target)| target.position.is_none()) {
+            let result = self.frame.values(body, inputs).view(body.outputs[index]);
+            if !target.fits(result.info()) {
+                let (name, expected, found) =
+                    (body.output_names[index].clone(), result.info().to_string(), target.info.to_string());
+                return Err(Error::OutputMismatch { index, name, expected, found });
+            }
+            target.bytes.copy_from_slice(result.bytes());
+        }
+        self.frame.carry_state(body, inputs)
+    }
+
+    /// Times each kernel and copy of the runs that follow.
+    pub fn start_profiling(&mut self) {
+        self.context.recorder = Some(Recorder::new());
+    }
+
+    /// Gives the events since [`start_profiling`](Self::start_profiling), in order.
+    pub fn stop_profiling(&mut self) -> Vec<ProfileEvent> {
+        self.context.recorder.take().map(|recorder| recorder.events).unwrap_or_default()
+    }
+
+    fn compute(&mut self, inputs: &[TensorView<'_>], bound: &mut [TensorViewMut<'_>]) -> Result<()> {
         let model = self.network.model();
         check_inputs(model.inputs(), inputs.iter().map(TensorView::info))?;
-        self.frame.run(&self.network.0, &model.0, inputs, &mut self.context)?;
-        self.frame.carry_state(&model.0, inputs)?;
-        Ok(Outputs(self.frame.values(&model.0, inputs)))
+        self.context.copied_bytes = 0;
+        self.frame.run(&self.network.0, &model.0, inputs, bound, &mut self.context)
     }
 
     /// Makes the next run start from the model's initial state.
@@ -33,9 +75,9 @@ impl WorkingMemory {
         self.frame.reset_state();
     }
 
-    /// Describes the plans that the latest runs used.
+    /// Describes the plans that the latest runs used, and the bytes that the last one copied.
     pub fn summary(&self) -> Summary {
-        Summary::of(self.frame.plans().into_iter())
+        Summary { copied_bytes: self.context.copied_bytes, ..Summary::of(self.frame.plans().into_iter()) }
     }
 }
 

@@ -4,7 +4,7 @@
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
-use super::Threads;
+use super::{Part, Result, Threads, memory};
 use crate::Element;
 use crate::abi::{RawBinding, RawCall, RawEvent, RawProfiler, RawSlice, RawStr};
 use crate::buffer::empty_bytes;
@@ -25,6 +25,21 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
+    /// Makes a call on other tensors, for a backend that runs a [`Program`](super::Program) within its own.
+    pub fn with<R>(
+        inputs: &[&[u8]],
+        outputs: &mut [&mut [u8]],
+        scratch: &mut [u8],
+        body: impl FnOnce(Call<'_>) -> R,
+    ) -> R {
+        let bind = |bytes: &mut [u8]| RawBinding::host(bytes.as_mut_ptr(), bytes.len());
+        let inputs: Vec<_> =
+            inputs.iter().map(|bytes| RawBinding::host(bytes.as_ptr().cast_mut(), bytes.len())).collect();
+        let outputs: Vec<_> = outputs.iter_mut().map(|bytes| bind(bytes)).collect();
+        // SAFETY: all are borrowed until `body` returns, and the outputs and the scratch exclusively.
+        body(unsafe { Call::from_bindings(&inputs, &outputs, bind(scratch), Threads::SINGLE) })
+    }
+
     /// # Safety
     /// `raw` must be valid by the contract for `'a`, and belong to a run on this thread.
     pub(super) unsafe fn from_raw(raw: &'a RawCall) -> Self {
@@ -88,6 +103,12 @@ impl<'a> Inputs<'a> {
         unsafe { std::slice::from_raw_parts(host_address(binding), binding.bytes) }
     }
 
+    /// An input in the memory of one of the backend's factories, whose buffers are of type `B`.
+    pub fn on_device<B: 'static>(self, index: usize) -> Result<Part<'a, B>> {
+        // SAFETY: the binding is valid for `'a`, and the host binds only this backend's factories.
+        unsafe { memory::part(&self.0[index]) }
+    }
+
     /// The elements of an input. An absent optional input has none.
     pub fn get<T: Element>(self, index: usize) -> &'a [T] {
         bytemuck::cast_slice(self.bytes(index))
@@ -97,7 +118,13 @@ impl<'a> Inputs<'a> {
 /// The tensors that a run writes, in the order of the graph's or the step's outputs.
 pub struct Outputs<'a>(pub(super) &'a [RawBinding]);
 
-impl Outputs<'_> {
+impl<'a> Outputs<'a> {
+    /// An output in the memory of one of the backend's factories, whose buffers are of type `B`.
+    pub fn on_device<B: 'static>(&self, index: usize) -> Result<Part<'a, B>> {
+        // SAFETY: the binding is valid for `'a`, and the host binds only this backend's factories.
+        unsafe { memory::part(&self.0[index]) }
+    }
+
     /// The bytes of an output.
     pub fn bytes(&mut self, index: usize) -> &mut [u8] {
         // SAFETY: an output overlaps nothing else, and borrowing `self` keeps this the only view of it.

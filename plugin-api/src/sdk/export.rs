@@ -7,7 +7,7 @@
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe};
 
-use super::{Backend, Call, Description, Error, Host, Options, Program, Result};
+use super::{Backend, Call, Description, Error, Factories, Host, Options, Program, Result};
 use crate::NodeRef;
 use crate::abi::*;
 
@@ -42,6 +42,7 @@ struct Device<B> {
     raw: RawDevice,
     backend: B,
     _name: String,
+    _factories: Factories,
     _connection: Connection,
 }
 
@@ -109,10 +110,22 @@ unsafe extern "C" fn open<B: Backend>(
             let options = options.get().iter().map(|option| (option.key.text().into(), option.value.text().into()));
             let connection = Connection(Host::connect(host));
             let backend = B::open(connection.0.clone(), &Options(options.collect()))?;
-            let name = backend.device_name();
-            let raw =
-                RawDevice { size: size_of::<RawDevice>(), name: RawStr::of(&name), factories: RawSlice::new(&[]) };
-            out.write(Box::into_raw(Box::new(Device { raw, backend, _name: name, _connection: connection })).cast());
+            let (name, factories) = (backend.device_name(), backend.factories());
+            let raw = RawDevice {
+                size: size_of::<RawDevice>(),
+                name: RawStr::of(&name),
+                factories: RawSlice::new(&factories.raw),
+            };
+            out.write(
+                Box::into_raw(Box::new(Device {
+                    raw,
+                    backend,
+                    _name: name,
+                    _factories: factories,
+                    _connection: connection,
+                }))
+                .cast(),
+            );
             Ok(())
         })
     }

@@ -8,6 +8,7 @@ mod description;
 mod error;
 mod export;
 mod host;
+mod memory;
 mod schedule;
 mod threads;
 
@@ -16,6 +17,7 @@ pub use description::{Description, Name, OptionInfo, Options};
 pub use error::{Error, Result};
 pub use export::entry;
 pub use host::{Host, LogLevel};
+pub use memory::{Abilities, ExternalMemory, Factories, Factory, MemorySource, Part, SharingFactory};
 pub use schedule::{Schedule, ScheduleBuilder, Step, Workload};
 pub use threads::Threads;
 
@@ -39,6 +41,11 @@ pub trait Backend: Sized + Send + Sync + 'static {
 
     /// What the backend runs on, for people to read.
     fn device_name(&self) -> String;
+
+    /// The memory that its programs bind. With none, they bind host memory.
+    fn factories(&self) -> Factories {
+        Factories::default()
+    }
 
     /// Promises that [`compile`](Self::compile) takes the node, or says with [`Error::Unsupported`] why it does not.
     fn supports(&self, node: NodeRef<'_>) -> Result<()>;

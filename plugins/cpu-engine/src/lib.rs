@@ -79,14 +79,9 @@ impl<S: Simd> Engine for Compiler<S> {
             };
             let node = graph.node(index);
             let (mut inputs, outputs) = (node.node().inputs.clone(), node.node().outputs.clone());
-            let workload = match (node.op(), &inputs[..]) {
-                (Op::Reshape { .. } | Op::Cast, &[Some(input)])
-                    if node.input(0).data_type() == node.output(0).data_type() =>
-                {
-                    builder.alias(outputs[0], input)?;
-                    continue;
-                }
-                (Op::Lstm { .. }, _) => {
+            let workload = match node.op() {
+                _ if builder.elide(node)? => continue,
+                Op::Lstm { .. } => {
                     inputs.truncate(3);
                     products::lstm(self.simd, &context, node)?
                 }

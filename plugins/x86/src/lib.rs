@@ -27,8 +27,10 @@ pub struct CpuAcc {
 }
 
 impl Backend for CpuAcc {
-    const DESCRIPTION: Description =
-        Description::new("CpuAcc", env!("CARGO_PKG_VERSION")).build(source_hash!() ^ SOURCE_HASH).options(OPTIONS);
+    const DESCRIPTION: Description = Description::new("CpuAcc", env!("CARGO_PKG_VERSION"))
+        .build(source_hash!() ^ SOURCE_HASH)
+        .options(OPTIONS)
+        .evaluates_constants();
 
     type Program = Schedule;
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use armnn::{Runtime, RuntimeBuilder};
+use armnn::{Config, LoadOptions, Runtime, RuntimeBuilder};
 use clap::{ArgAction, Args, Parser, Subcommand, value_parser};
 
 /// Runs a neural-network model.
@@ -48,7 +48,7 @@ pub(crate) struct RunArgs {
 
     /// The whole list of backends, in order of preference. [default: CpuAcc,CpuRef]
     #[arg(short, long, value_name = "ID,...", value_delimiter = ',')]
-    pub(crate) compute: Vec<String>,
+    compute: Vec<String>,
 
     /// A file for each input, in the model's order: .npy, or numbers as text. [default: zeros]
     #[arg(short = 'd', long = "input-tensor-data", value_name = "FILE,...", value_delimiter = ',')]
@@ -79,19 +79,58 @@ pub(crate) struct RunArgs {
     pub(crate) warmup: u32,
 
     /// The threads for each run, or 0 for the cores that are available.
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    pub(crate) number_of_threads: usize,
+    #[arg(long, value_name = "N")]
+    pub(crate) number_of_threads: Option<usize>,
 
     /// Turns off every rewrite that the model can run without.
     #[arg(long)]
-    pub(crate) no_optimize: bool,
+    no_optimize: bool,
+
+    /// Stops the optimizer after N rewrites, to find by bisection one that does harm. `--verbose` twice names each.
+    #[arg(long, value_name = "N", conflicts_with = "no_optimize")]
+    max_rewrites: Option<usize>,
+
+    /// Stores weights and intermediate tensors as f16, if the first backend computes on that.
+    #[arg(long)]
+    fp16_turbo_mode: bool,
+
+    /// Runs a node on this backend or not at all.
+    #[arg(long = "pin", value_name = "NODE=ID", value_parser = parse_pin)]
+    pins: Vec<(String, String)>,
+
+    /// Times each kernel and copy, for a table and for the JSON report.
+    #[arg(short = 'e', long, visible_alias = "event-based-profiling")]
+    pub(crate) profile: bool,
+
+    /// Writes those timings as a trace that Perfetto opens.
+    #[arg(long, value_name = "FILE")]
+    pub(crate) trace: Option<PathBuf>,
+
+    /// Writes the optimized graph, with its backends and partitions, for Graphviz.
+    #[arg(long, value_name = "FILE")]
+    pub(crate) dot: Option<PathBuf>,
 
     #[command(flatten)]
     pub(crate) common: CommonArgs,
 }
 
+impl RunArgs {
+    pub(crate) fn load_options(&self, config: &Config) -> LoadOptions {
+        let mut options = config.load_options().optimize(!self.no_optimize).reduce_to_f16(self.fp16_turbo_mode);
+        if !self.compute.is_empty() {
+            options = options.backends(&self.compute);
+        }
+        let options = self.max_rewrites.into_iter().fold(options, LoadOptions::max_rewrites);
+        self.pins.iter().fold(options, |options, (node, id)| options.pin(node, id))
+    }
+}
+
 #[derive(Args)]
 pub(crate) struct CommonArgs {
+    /// A TOML file of settings, which flags override.
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
     /// A folder to search for backends before the usual places.
     #[arg(short = 'b', long = "dynamic-backends-path", value_name = "DIR")]
     backend_folders: Vec<PathBuf>,
@@ -106,8 +145,14 @@ pub(crate) struct CommonArgs {
 }
 
 impl CommonArgs {
-    pub(crate) fn runtime(&self) -> RuntimeBuilder {
-        let builder = self.backend_folders.iter().fold(Runtime::builder(), RuntimeBuilder::backend_path);
+    pub(crate) fn config(&self) -> armnn::Result<Config> {
+        self.config.as_ref().map_or(Ok(Config::default()), Config::from_file)
+    }
+
+    /// The first folder to have a backend wins, and the last setting of an option.
+    pub(crate) fn runtime(&self, config: &Config) -> RuntimeBuilder {
+        let builder =
+            config.runtime(self.backend_folders.iter().fold(Runtime::builder(), RuntimeBuilder::backend_path));
         #[cfg(feature = "bundle")]
         let builder = builder.built_ins(armnn_bundle::backends());
         self.backend_options.iter().fold(builder, |builder, [id, key, value]| builder.backend_option(id, key, value))
@@ -116,6 +161,10 @@ impl CommonArgs {
     pub(crate) fn json_takes_stdout(&self) -> bool {
         self.json.as_deref() == Some(Path::new("-"))
     }
+}
+
+fn parse_pin(text: &str) -> Result<(String, String), &'static str> {
+    text.rsplit_once('=').map(|(node, id)| (node.into(), id.into())).ok_or("expected NODE=ID")
 }
 
 fn parse_backend_option(text: &str) -> Result<[String; 3], &'static str> {

@@ -41,7 +41,7 @@ struct Rejected {
 }
 
 pub(crate) fn list(args: &CommonArgs) -> Result<()> {
-    let runtime = args.runtime().threads(1).build()?;
+    let runtime = args.runtime(&args.config()?).threads(1).build()?;
     let rejected = runtime.rejected().iter();
     let report = Report {
         backends: runtime.backends().map(|info| describe(&runtime, info)).collect::<Result<_>>()?,

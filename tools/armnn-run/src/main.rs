@@ -5,6 +5,7 @@ mod backends;
 mod files;
 mod inputs;
 mod outputs;
+mod profile;
 mod run;
 
 use std::io::{self, Write};

@@ -6,12 +6,12 @@ use std::io::{self, BufWriter, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use armnn::{ImportOptions, LoadOptions, Model, Summary, Tensor, TensorView, WorkingMemory};
+use armnn::{ImportOptions, Model, RuntimeBuilder, Summary, Tensor, TensorView, WorkingMemory};
 use serde::Serialize;
 
 use crate::args::RunArgs;
 use crate::files::PendingFiles;
-use crate::{inputs, outputs};
+use crate::{inputs, outputs, profile};
 
 #[derive(Serialize)]
 struct Report {
@@ -21,6 +21,8 @@ struct Report {
     partitions: usize,
     copied_bytes: usize,
     arena_bytes: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    profile: Option<Vec<profile::Row>>,
 }
 
 #[derive(Serialize)]
@@ -36,7 +38,9 @@ pub(crate) fn run(args: &RunArgs) -> Result<()> {
         .as_ref()
         .map(|path| fs::read_to_string(path).with_context(|| format!("cannot read the labels in {}", path.display())));
     let labels = labels.transpose()?.unwrap_or_default();
-    let runtime = args.common.runtime().threads(args.number_of_threads).build()?;
+    let config = args.common.config()?;
+    let runtime =
+        args.number_of_threads.into_iter().fold(args.common.runtime(&config), RuntimeBuilder::threads).build()?;
 
     let start = Instant::now();
     let import = args.signature.iter().fold(ImportOptions::default(), ImportOptions::signature);
@@ -46,20 +50,37 @@ pub(crate) fn run(args: &RunArgs) -> Result<()> {
     check_output_files(args, &model)?;
 
     let start = Instant::now();
-    let options = LoadOptions::default().backends(&args.compute).optimize(!args.no_optimize);
+    let options = args.load_options(&config);
     let network = runtime.load_with(&model, &options.input_shapes(inputs.iter().map(|input| input.info().shape)))?;
     let loading = reading + start.elapsed();
 
     let mut memory = network.working_memory();
     let (results, latency_ms) = measure(args, &mut memory, &inputs.iter().map(Tensor::view).collect::<Vec<_>>())?;
     let Summary { nodes_by_backend, partitions, copied_bytes, arena_bytes, .. } = memory.summary();
-    let report =
-        Report { load_ms: milliseconds(loading), latency_ms, nodes_by_backend, partitions, copied_bytes, arena_bytes };
+    let events = memory.stop_profiling();
+    let profile = args.profile.then(|| profile::rows(&events, args.iterations as usize));
+    let report = Report {
+        load_ms: milliseconds(loading),
+        latency_ms,
+        nodes_by_backend,
+        partitions,
+        copied_bytes,
+        arena_bytes,
+        profile,
+    };
 
     let named: Vec<_> = model.output_names().iter().zip(results.iter().map(Tensor::view)).collect();
     let mut files = PendingFiles::default();
     for (path, (name, tensor)) in args.outputs.iter().zip(&named) {
         files.add(path, |file| outputs::write_file(name, tensor, path, file))?;
+    }
+    if let Some(path) = &args.trace {
+        files.add(path, |file| Ok(serde_json::to_writer(file, &profile::trace(&events))?))?;
+    }
+    if let Some(path) = &args.dot {
+        files.add(path, |file| {
+            network.placements().iter().try_for_each(|graph| file.write_all(graph.to_dot().as_bytes()))
+        })?;
     }
     files.add_json(&args.common, &report)?;
     files.commit()?;
@@ -94,7 +115,10 @@ fn measure(args: &RunArgs, memory: &mut WorkingMemory, inputs: &[TensorView<'_>]
         memory.reset_state();
         memory.run(inputs)?;
     }
-    let mut times = Vec::new();
+    if args.profile || args.trace.is_some() {
+        memory.start_profiling();
+    }
+    let mut times = Vec::with_capacity(args.iterations.min(1 << 16) as usize);
     loop {
         memory.reset_state();
         let start = Instant::now();
@@ -119,6 +143,9 @@ fn print(args: &RunArgs, results: &[(&String, TensorView<'_>)], labels: &str, re
             None if args.do_not_print_output => {}
             None => outputs::print_values(name, tensor, &mut out)?,
         }
+    }
+    if let Some(rows) = &report.profile {
+        profile::print(rows, &mut out)?;
     }
     let nodes: Vec<_> = report.nodes_by_backend.iter().map(|(id, count)| format!("; {count} nodes on {id}")).collect();
     let median = if args.iterations > 1 { format!(" (median of {})", args.iterations) } else { String::new() };

@@ -36,7 +36,7 @@ impl Frame {
         let mut call = |frame: &mut Frame, model: &Model, arguments: &[TensorView<'_>], results: &mut Vec<Tensor>| {
             check_inputs(model.inputs(), arguments.iter().map(TensorView::info))
                 .map_err(|error| invalid(step, error.to_string()))?;
-            frame.run(network, &model.0, arguments, context)?;
+            frame.run(network, &model.0, arguments, &mut [], context)?;
             let values = frame.values(&model.0, arguments);
             assign_all(results, model.0.outputs.iter().map(|&output| values.view(output)))
         };

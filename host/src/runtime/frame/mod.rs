@@ -10,11 +10,12 @@ use armnn_plugin_api::TensorInfo;
 pub(super) use values::Values;
 use values::{Inputs, Slot};
 
+use super::debug;
 use super::network::Network;
 use super::plan::{Context, Plan, PlanInstance};
 use super::stage::{Recent, Stage};
 use crate::model::{Action, Body};
-use crate::{Model, Result, Tensor, TensorView};
+use crate::{Model, Result, Tensor, TensorView, TensorViewMut};
 
 /// One thread's values and plan instances for a model, and for the models nested in it.
 pub(super) struct Frame {
@@ -27,7 +28,7 @@ pub(super) struct Frame {
     /// By their step: the frames of its two models.
     nested: BTreeMap<usize, control::Nested>,
     /// Holds a stage's outputs while its inputs are borrowed from the slots.
-    written: Vec<Tensor>,
+    written: Vec<(usize, Tensor)>,
 }
 
 impl Frame {
@@ -72,19 +73,21 @@ impl Frame {
         self.carried_state.clear();
     }
 
-    /// Runs every step, on inputs that the model accepts.
+    /// Runs every step, on inputs that the model accepts. Those of `bound` that the last stage can write itself get a
+    /// position; `bound` is empty, or has memory for each of the model's outputs.
     pub(super) fn run(
         &mut self,
         network: &Network,
         body: &Body,
         inputs: &[TensorView<'_>],
+        bound: &mut [TensorViewMut<'_>],
         context: &mut Context,
     ) -> Result<()> {
         self.begin(body)?;
         let mut position = 0;
         while let Some(step) = body.steps.get(position) {
             position = match step.action {
-                Action::Lower(_) => self.run_stage(network, body, inputs, position, context)?,
+                Action::Lower(_) => self.run_stage(network, body, inputs, bound, position, context)?,
                 _ => self.run_control(network, body, inputs, position, context).map(|()| position + 1)?,
             };
         }
@@ -93,7 +96,7 @@ impl Frame {
 
     /// The plan that was used last at each place where a stage starts.
     pub(super) fn plans(&self) -> Vec<&Plan> {
-        let own = self.stages.values().filter_map(Recent::latest).map(|(stage, _)| &stage.plan);
+        let own = self.stages.values().filter_map(Recent::latest).map(|(stage, _)| &*stage.plan);
         own.chain(self.nested.values().flat_map(|nested| &nested.frames).flat_map(Self::plans)).collect()
     }
 
@@ -103,6 +106,7 @@ impl Frame {
         network: &Network,
         body: &Body,
         inputs: &[TensorView<'_>],
+        bound: &mut [TensorViewMut<'_>],
         start: usize,
         context: &mut Context,
     ) -> Result<usize> {
@@ -113,17 +117,38 @@ impl Frame {
         )?;
 
         self.written.clear();
-        for (value, info) in &stage.outputs {
+        for (position, (value, info)) in stage.outputs.iter().enumerate() {
+            let is_final = stage.end == body.steps.len()
+                && stage.watched.is_none()
+                && body.state.iter().all(|state| state.next != *value);
+            let mut own = bound.iter_mut().zip(&body.outputs).filter(|(_, output)| *output == value);
+            if let (true, Some((target, _)), None) = (is_final, own.next(), own.next())
+                && target.fits(info)
+            {
+                target.position = Some(position);
+                continue;
+            }
             let mut tensor = self.slots[value.0].take_memory();
             tensor.reset(info)?;
-            self.written.push(tensor);
+            self.written.push((position, tensor));
+        }
+        if let Some(graph) = &stage.watched {
+            for (position, &id) in graph.outputs().iter().enumerate().skip(stage.outputs.len()) {
+                self.written.push((position, Tensor::zeroed(graph.tensor(id).info.clone())?));
+            }
         }
         let values = Values { body, slots: &self.slots, inputs: Inputs::Given(inputs) };
-        let sources = stage.inputs.iter().map(|&value| values.view(value).bytes());
-        instance.run(sources, self.written.iter_mut().map(Tensor::bytes_mut), context)?;
+        let sources = || stage.inputs.iter().map(|&value| values.view(value).bytes());
+        let own = self.written.iter_mut().map(|(position, tensor)| (*position, tensor.bytes_mut()));
+        let callers = bound.iter_mut().filter_map(|target| Some((target.position?, &mut *target.bytes)));
+        instance.run(sources(), own.chain(callers), context)?;
 
-        for ((value, _), tensor) in stage.outputs.iter().zip(self.written.drain(..)) {
-            self.slots[value.0] = Slot::Computed(tensor);
+        if let (Some(graph), Some(callback)) = (&stage.watched, &network.options.debug) {
+            let boundary = sources().chain(self.written.iter().map(|(_, tensor)| tensor.bytes()));
+            debug::report(graph, &stage.plan.placement, boundary, callback)?;
+        }
+        for (position, tensor) in self.written.drain(..).filter(|(position, _)| *position < stage.outputs.len()) {
+            self.slots[stage.outputs[position].0.0] = Slot::Computed(tensor);
         }
         for (value, constant) in &stage.constants {
             self.slots[value.0] = Slot::Constant(constant.clone());

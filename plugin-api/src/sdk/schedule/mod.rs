@@ -7,7 +7,7 @@ mod run;
 pub use builder::ScheduleBuilder;
 
 use super::{Call, Result};
-use crate::{Constant, NodeRef, Op, Subgraph, TensorId};
+use crate::{Constant, NodeRef, Subgraph, TensorId};
 
 /// The computation of one node, or of a fused group. Any closure over a [`Call`] is one.
 pub trait Workload: Send + Sync + 'static {
@@ -63,24 +63,34 @@ struct PlacedStep {
 
 /// Where a tensor lies during a run.
 #[derive(Clone)]
-enum Slot {
-    Empty,
+struct Slot {
+    memory: Memory,
+    offset: usize,
+    bytes: usize,
+}
+
+impl Slot {
+    const EMPTY: Self = Self { memory: Memory::Arena, offset: 0, bytes: 0 };
+}
+
+#[derive(Clone)]
+enum Memory {
     Constant(Constant),
     Input(usize),
     Output(usize),
-    Arena { offset: usize, bytes: usize },
+    Arena,
 }
 
 impl Schedule {
-    /// Runs one workload for each node, with the node's inputs and outputs. A reshape is an alias, and needs none.
+    /// Runs one workload for each node, with the node's inputs and outputs, unless it can be
+    /// [elided](ScheduleBuilder::elide).
     pub fn per_node(
         graph: &Subgraph,
         mut workload: impl FnMut(NodeRef<'_>) -> Result<Box<dyn Workload>>,
     ) -> Result<Self> {
         let mut builder = ScheduleBuilder::new(graph);
         for (node, index) in graph.nodes.iter().zip(0..) {
-            if let (Op::Reshape { .. }, &[Some(input)]) = (&node.op, &node.inputs[..]) {
-                builder.alias(node.outputs[0], input)?;
+            if builder.elide(graph.node(index as usize))? {
                 continue;
             }
             builder.push(Step {

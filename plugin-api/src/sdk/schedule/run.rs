@@ -1,7 +1,7 @@
 //! Runs a schedule: turns each step's slots into the slices that its workload sees.
 #![allow(unsafe_code)]
 
-use super::{Schedule, Slot};
+use super::{Memory, Schedule, Slot};
 use crate::ALIGNMENT;
 use crate::abi::RawBinding;
 use crate::sdk::{Call, Error, Program, Result};
@@ -39,12 +39,14 @@ impl Program for Schedule {
         }
 
         let arena = call.scratch.as_mut_ptr();
-        let bind = |slot: &Slot| match slot {
-            Slot::Empty => RawBinding::host(arena, 0),
-            Slot::Constant(data) => RawBinding::host(data.bytes().as_ptr().cast_mut(), data.bytes().len()),
-            Slot::Input(index) => call.inputs.0[*index],
-            Slot::Output(index) => call.outputs.0[*index],
-            Slot::Arena { offset, bytes } => RawBinding::host(arena.wrapping_add(*offset), *bytes),
+        let bind = |slot: &Slot| {
+            let start = match &slot.memory {
+                Memory::Constant(data) => data.bytes().as_ptr().cast_mut(),
+                Memory::Input(index) => call.inputs.0[*index].buffer.cast(),
+                Memory::Output(index) => call.outputs.0[*index].buffer.cast(),
+                Memory::Arena => arena,
+            };
+            RawBinding::host(start.wrapping_add(slot.offset), slot.bytes)
         };
         for step in &self.steps {
             bindings.clear();
@@ -61,8 +63,8 @@ impl Program for Schedule {
         }
         for (source, index) in &self.copies {
             let (from, to) = ([bind(source)], [call.outputs.0[*index]]);
-            // SAFETY: the source is an input, a constant or another output, and this output overlaps none of them.
-            let mut copy = unsafe { Call::from_bindings(&from, &to, bind(&Slot::Empty), call.threads) };
+            // SAFETY: the source is alive and lies elsewhere, since this output was given no tensor.
+            let mut copy = unsafe { Call::from_bindings(&from, &to, bind(&Slot::EMPTY), call.threads) };
             copy.outputs.bytes(0).copy_from_slice(copy.inputs.bytes(0));
         }
         Ok(())

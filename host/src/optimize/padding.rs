@@ -1,0 +1,35 @@
+//! Gives constant padding to the convolution or pool that reads it.
+
+use armnn_plugin_api::ops::{PadMode, PoolFunction};
+use armnn_plugin_api::{Op, TensorId};
+
+use super::{Patch, Site};
+
+pub(super) fn fold(site: Site<'_>, patch: &mut Patch) -> Option<Vec<TensorId>> {
+    let pad = site.input(0)?.producer()?;
+    let Op::Pad { mode: PadMode::Constant, before, after } = pad.op() else { return None };
+    let element = &pad.result().element;
+    let zero = f64::from(element.zero_point());
+    let value = pad.input(1).map_or(Some(zero), |value| value.scalar())?;
+    let least = element.data_type.integer_range().map_or(f64::NEG_INFINITY, |(least, _)| least as f64);
+
+    let mut op = site.op().clone();
+    let window = match &mut op {
+        Op::Conv { window, .. } | Op::DepthwiseConv { window, .. } if value == zero => window,
+        // A pool's own padding never wins, and with `ceil` it decides how many windows there are.
+        Op::Pool { function: PoolFunction::Max, window, ceil: false, .. } if value == least => window,
+        Op::Pool { function: PoolFunction::Average | PoolFunction::L2, window, count_padding, ceil: false, .. }
+            if value == zero && (*count_padding || window.iter().all(|axis| axis.pad_before + axis.pad_after == 0)) =>
+        {
+            *count_padding = true;
+            window
+        }
+        _ => return None,
+    };
+    [0, window.len() + 1].iter().all(|&axis| before[axis] + after[axis] == 0).then_some(())?;
+    for (axis, window) in (1..).zip(window) {
+        (window.pad_before, window.pad_after) = (window.pad_before + before[axis], window.pad_after + after[axis]);
+    }
+    let input = patch.tap(pad.input(0)?);
+    Some(vec![patch.repeat(site, op, &[input])?])
+}

@@ -1,0 +1,123 @@
+//! Where the nodes of a compiled graph run.
+
+use std::fmt::Write;
+
+use armnn_plugin_api::{NodeRef, Op, Subgraph, TensorId};
+
+use crate::partition::Compiled;
+use crate::{Graph, Refusal};
+
+/// A graph as it was compiled: optimized, and cut into partitions. It does not hold the data of constants.
+pub struct Placement {
+    pub(super) graph: Subgraph,
+    /// Each partition's backend and nodes.
+    pub(super) partitions: Vec<(String, Vec<usize>)>,
+    partition_of: Vec<usize>,
+    refusals: Vec<Vec<Refusal>>,
+}
+
+/// A node of a [`Placement`].
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct PlacedNode<'a> {
+    /// The node.
+    pub node: NodeRef<'a>,
+    /// The backend that runs it.
+    pub backend: &'a str,
+    /// Its partition, counted in the order in which they run.
+    pub partition: usize,
+    /// Why each backend before that one declined it.
+    pub refusals: &'a [Refusal],
+}
+
+impl PlacedNode<'_> {
+    /// The multiplications in its sums of products.
+    pub fn multiplies(&self) -> u64 {
+        let node = self.node;
+        let count = |info: &crate::TensorInfo| info.shape.element_count() as u64;
+        let last = |info: &crate::TensorInfo| info.shape.last().map_or(1, |&dim| dim.max(1) as u64);
+        match *node.op() {
+            Op::Conv { .. } | Op::DepthwiseConv { .. } | Op::FullyConnected { .. } => {
+                (count(node.output(0)) / last(node.output(0))).saturating_mul(count(node.input(1)))
+            }
+            Op::TransposeConv { .. } => {
+                (count(node.input(0)) / last(node.input(0))).saturating_mul(count(node.input(1)))
+            }
+            Op::MatMul { transpose_a, .. } => {
+                let shape = node.input(0).shape;
+                count(node.output(0)).saturating_mul(shape[shape.rank() - 1 - usize::from(transpose_a)] as u64)
+            }
+            Op::Lstm { .. } => {
+                let matrices = node.inputs().skip(3).filter(|info| info.shape.rank() == 2).map(count).sum();
+                (count(node.input(0)) / last(node.input(0))).saturating_mul(matrices)
+            }
+            _ => 0,
+        }
+    }
+}
+
+impl Placement {
+    pub(super) fn new(graph: Graph, Compiled { partitions, refusals }: Compiled) -> Self {
+        let mut graph = graph.into_data();
+        graph.tensors.iter_mut().for_each(|tensor| tensor.constant = None);
+        let mut partition_of = vec![0; graph.nodes.len()];
+        for (index, partition) in partitions.iter().enumerate() {
+            partition.nodes.iter().for_each(|&node| partition_of[node] = index);
+        }
+        let partitions =
+            partitions.into_iter().map(|partition| (partition.program.device.id().into(), partition.nodes));
+        Self { graph, partitions: partitions.collect(), partition_of, refusals }
+    }
+
+    /// The nodes, each after those that it depends on.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = PlacedNode<'_>> {
+        (0..self.graph.nodes.len()).map(|index| self.node(index))
+    }
+
+    pub(super) fn node(&self, index: usize) -> PlacedNode<'_> {
+        let partition = self.partition_of[index];
+        PlacedNode {
+            node: self.graph.node(index),
+            backend: &self.partitions[partition].0,
+            partition,
+            refusals: &self.refusals[index],
+        }
+    }
+
+    /// The graph in Graphviz's language, with a box around each partition.
+    pub fn to_dot(&self) -> String {
+        let escaped = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"");
+        let mut sources = vec![None; self.graph.tensors.len()];
+        let mut dot = String::from("digraph Optimized {\n  node [shape=box];\n");
+        for (index, input) in self.graph.inputs.iter().enumerate() {
+            let _ = writeln!(dot, "  input{index} [label=\"input {index}\", shape=ellipse];");
+            sources[input.index()] = Some(format!("input{index}"));
+        }
+        for (number, (backend, nodes)) in self.partitions.iter().enumerate() {
+            let _ = writeln!(dot, "  subgraph cluster{number} {{\n    label=\"{backend}, partition {number}\";");
+            for (index, node) in nodes.iter().map(|&index| (index, &self.graph.nodes[index])) {
+                let _ = writeln!(
+                    dot,
+                    "    node{index} [label=\"{}\\n{}\"];",
+                    escaped(&node.op.to_string()),
+                    escaped(&node.name)
+                );
+                node.outputs.iter().for_each(|output| sources[output.index()] = Some(format!("node{index}")));
+            }
+            dot += "  }\n";
+        }
+        let edge = |id: TensorId, target: String| {
+            let info = &self.graph[id].info;
+            let source = sources[id.index()].as_ref()?;
+            Some(format!("  {source} -> {target} [label=\"{}{}\"];\n", info.data_type(), info.shape))
+        };
+        for (index, node) in self.graph.nodes.iter().enumerate() {
+            dot.extend(node.present_inputs().filter_map(|input| edge(input, format!("node{index}"))));
+        }
+        for (index, &output) in self.graph.outputs.iter().enumerate() {
+            let _ = writeln!(dot, "  output{index} [label=\"output {index}\", shape=ellipse];");
+            dot.extend(edge(output, format!("output{index}")));
+        }
+        dot + "}\n"
+    }
+}
