@@ -105,6 +105,14 @@ pub struct Refusal {
     pub backend: Option<String>,
     /// The reason given.
     pub reason: String,
+    /// Whether the backend failed rather than declined: when it was asked, or after it had accepted the node.
+    pub faulty: bool,
+}
+
+impl Refusal {
+    pub(crate) fn new(backend: Option<&str>, reason: String) -> Self {
+        Self { backend: backend.map(String::from), reason, faulty: false }
+    }
 }
 
 impl fmt::Display for Refusal {

@@ -2,6 +2,18 @@
 //!
 //! A [`Model`] comes from a file or from a [`GraphBuilder`]. A [`Runtime`] finds backends, and loads the model onto
 //! them as a [`LoadedNetwork`]. Each thread runs that through a [`WorkingMemory`] of its own.
+//!
+//! ```
+//! use armnn::{Model, Runtime, npy};
+//!
+//! # std::env::set_current_dir("../tools/demo/digits")?;
+//! let runtime = Runtime::builder().built_ins(armnn_bundle::backends()).build()?;
+//! let network = runtime.load(&Model::from_file("model.tflite")?)?;
+//! let input = npy::read(&std::fs::read("input_0.npy")?)?;
+//! let outputs = network.run(&[input.view()])?;
+//! assert_eq!(*outputs[0].info().shape, [1, 10]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod backend;
 mod config;

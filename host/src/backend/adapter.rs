@@ -13,7 +13,7 @@ use armnn_plugin_api::abi::*;
 use armnn_plugin_api::sdk::LogLevel;
 
 use super::{BackendInfo, OptionInfo, Source};
-use crate::{Error, Result};
+use crate::{Error, Refusal, Result};
 
 /// A backend that has described itself, and is not open yet.
 pub(crate) struct Plugin {
@@ -143,15 +143,15 @@ impl Device {
         unsafe { &*(ptr::from_ref((*self.raw).factories.get()) as *const [&RawFactory]) }
     }
 
-    /// Whether the backend takes a node, or its reason not to.
-    pub(crate) fn supports(&self, graph: &MarshalledGraph<'_>, node: usize) -> Result<(), String> {
+    /// Whether the backend takes a node, or its refusal.
+    pub(crate) fn supports(&self, graph: &MarshalledGraph<'_>, node: usize) -> Result<(), Refusal> {
         // SAFETY: see the module.
         let answer = with_sink(|sink| unsafe { call!(self.plugin, supports(self.raw, &graph.raw(), node, sink)) });
         answer.map_err(|Failure { status, message }| {
             if status != Status::UNSUPPORTED {
                 tracing::warn!("backend {} failed when asked about a node: {message}", self.id());
             }
-            message
+            Refusal { faulty: status != Status::UNSUPPORTED, ..Refusal::new(Some(self.id()), message) }
         })
     }
 

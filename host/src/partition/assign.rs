@@ -28,7 +28,8 @@ impl<'a> Assignment<'a> {
     /// Takes nodes away from their backend, and offers them to the later ones.
     pub(super) fn withdraw(&mut self, nodes: &[usize], reason: &str) {
         for &node in nodes {
-            self.refuse(node, reason.to_owned());
+            let id = self.backend(node).map(|at| self.backends.devices[at].id());
+            self.refusals[node].push(Refusal { faulty: true, ..Refusal::new(id, reason.to_owned()) });
             self.offer(node);
         }
     }
@@ -72,16 +73,11 @@ impl<'a> Assignment<'a> {
     }
 
     fn offer(&mut self, node: usize) {
-        while let Some(Err(reason)) =
+        while let Some(Err(refusal)) =
             self.backend(node).map(|at| self.backends.devices[at].supports(&self.marshalled, node))
         {
-            self.refuse(node, reason);
+            tracing::debug!("`{}` is declined by {refusal}", self.graph.nodes[node].name);
+            self.refusals[node].push(refusal);
         }
-    }
-
-    fn refuse(&mut self, node: usize, reason: String) {
-        let refusal = Refusal { backend: self.backend(node).map(|at| self.backends.devices[at].id().into()), reason };
-        tracing::debug!("`{}` is declined by {refusal}", self.graph.nodes[node].name);
-        self.refusals[node].push(refusal);
     }
 }

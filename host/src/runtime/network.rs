@@ -184,7 +184,7 @@ fn open_backends(runtime: &Runtime, asked: &[String]) -> Result<Vec<Arc<Device>>
             Err(Error::UnknownName { .. }) if asked.is_empty() => "no library or built-in has this id".into(),
             Err(error) => return Err(error),
         };
-        refusals.push(Refusal { backend: Some(id.into()), reason });
+        refusals.push(Refusal::new(Some(id), reason));
     }
     if devices.is_empty() {
         return Err(Error::NoBackend { refusals });

@@ -71,10 +71,10 @@ unsafe impl Send for PlanInstance {}
 impl PlanInstance {
     /// Runs on tensors that have the sizes that the plan was made for, and are aligned for their types. The outputs
     /// come with their positions, in any order.
-    pub(super) fn run<'a>(
+    pub(super) fn run<'a, 'b>(
         &mut self,
         inputs: impl Iterator<Item = &'a [u8]>,
-        outputs: impl Iterator<Item = (usize, &'a mut [u8])>,
+        outputs: impl Iterator<Item = (usize, &'b mut [u8])>,
         context: &mut Context,
     ) -> Result<()> {
         let Self { plan, boundary, .. } = self;

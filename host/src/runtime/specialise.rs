@@ -69,7 +69,7 @@ impl Tracer<'_> {
                 self.unsupported.push(UnsupportedNode {
                     name: step.name.clone(),
                     description: self.describe(step, &inputs),
-                    refusals: vec![Refusal { backend: None, reason }],
+                    refusals: vec![Refusal::new(None, reason)],
                 });
                 self.skip(step)
             }

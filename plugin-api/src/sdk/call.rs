@@ -25,6 +25,11 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
+    /// The same call, to pass on and still use afterwards.
+    pub fn reborrow(&mut self) -> Call<'_> {
+        Call { outputs: Outputs(self.outputs.0), scratch: self.scratch, ..*self }
+    }
+
     /// Makes a call on other tensors, for a backend that runs a [`Program`](super::Program) within its own.
     pub fn with<R>(
         inputs: &[&[u8]],

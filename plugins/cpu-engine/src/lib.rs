@@ -20,6 +20,7 @@ pub mod simd;
 
 use std::sync::Arc;
 
+use armnn_plugin_api::ops::lstm;
 use armnn_plugin_api::sdk::{Error, Result, Schedule, ScheduleBuilder, Step, Workload};
 use armnn_plugin_api::{NodeRef, Op, Subgraph, TensorInfo};
 use fuse::Group;
@@ -78,22 +79,16 @@ impl<S: Simd> Engine for Compiler<S> {
                 }
             };
             let node = graph.node(index);
-            let (mut inputs, outputs) = (node.node().inputs.clone(), node.node().outputs.clone());
-            let workload = match node.op() {
-                _ if builder.elide(node)? => continue,
-                Op::Lstm { .. } => {
-                    inputs.truncate(3);
-                    products::lstm(self.simd, &context, node)?
-                }
-                _ => self.kernel(node)?,
-            };
-            builder.push(Step {
-                label: node.op().to_string(),
-                nodes: vec![index as u32],
-                inputs,
-                outputs,
-                workload,
-            })?;
+            if builder.elide(node)? {
+                continue;
+            }
+            let is_lstm = matches!(node.op(), Op::Lstm { .. });
+            let workload = if is_lstm { products::lstm(self.simd, &context, node) } else { self.kernel(node) };
+            let mut step = Step::for_node(node, index as u32, workload?);
+            if is_lstm {
+                step.inputs.truncate(lstm::CELL + 1);
+            }
+            builder.push(step)?;
         }
         builder.finish()
     }

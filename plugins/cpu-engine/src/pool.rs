@@ -45,7 +45,7 @@ pub(crate) fn pool<S: Simd>(
         }),
         // While sums stay below 2^23, a quotient in f32 is only a tie where the true one is.
         (PoolFunction::Average, data_type)
-            if (window[0].size * window[1].size) << (8 * data_type.size()) <= 1 << 23 =>
+            if window[0].size * window[1].size <= 1 << 23 >> (8 * data_type.size().min(3)) =>
         {
             let (zero, limits) = (element.zero_point(), [min as f32, max as f32]);
             with_type!(data_type, T in [i8, u8, i16] => pool.kernel(folder(0, |x: T| x.into(), i32::add), move |total, [real, count]| {

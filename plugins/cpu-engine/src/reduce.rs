@@ -45,7 +45,7 @@ pub(crate) fn reduce<S: Simd>(simd: S, node: NodeRef<'_>, function: ReduceFuncti
         (Min, _) => {
             with_type!(data_type, T in [i8, u8] => kernel(simd, sizes, folder(T::MAX, |x| x, T::min), |total| total))
         }
-        (Sum | Mean, _) if size << (8 * data_type.size()) < 1 << 31 => {
+        (Sum | Mean, _) if data_type.size() <= 2 && size < 1 << (31 - 8 * data_type.size()) => {
             let ((scale, zero), (output_scale, output_zero)) =
                 (input.element.per_tensor()?, node.output(0).element.per_tensor()?);
             let multiplier = match function {

@@ -22,13 +22,20 @@ mod softmax;
 mod values;
 mod walk;
 
-use armnn_plugin_api::sdk::{Backend, Description, Error, Host, Options, Result, Schedule};
+use armnn_plugin_api::sdk::{Backend, Description, Error, Host, Options, Result, Schedule, Workload};
 use armnn_plugin_api::{NodeRef, Op, Subgraph, source_hash};
 
 use crate::kernel::Kernel;
 
 /// The reference backend.
 pub struct CpuRef;
+
+impl CpuRef {
+    /// What computes one node, for a backend that builds on this one.
+    pub fn workload(node: NodeRef<'_>) -> Result<Box<dyn Workload>> {
+        kernel_for(node)
+    }
+}
 
 impl Backend for CpuRef {
     const DESCRIPTION: Description =

@@ -28,6 +28,27 @@ pub enum Activation {
         /// The factor below zero.
         slope: f32,
     },
+    /// `a * x + b`.
+    Linear {
+        /// The factor.
+        a: f32,
+        /// The offset.
+        b: f32,
+    },
+    /// `a * tanh(b * x)`.
+    ScaledTanh {
+        /// The factor on the result.
+        a: f32,
+        /// The factor on the input.
+        b: f32,
+    },
+    /// `x` above zero, else `alpha * (e^x - 1)`.
+    Elu {
+        /// The factor below zero.
+        alpha: f32,
+    },
+    /// `x * x`.
+    Square,
 }
 
 impl GraphBuilder {
@@ -40,6 +61,24 @@ impl GraphBuilder {
                 Activation::Unary(function) => self.unary(function, input),
                 Activation::Bounded { min, max } => self.clamp(input, min.into(), max.into()),
                 Activation::LeakyRelu { slope } => self.binary_scalar(BinaryFunction::Prelu, input, slope.into()),
+                Activation::Square => self.binary(BinaryFunction::Mul, input, input),
+                Activation::Linear { a, b } => {
+                    let scaled = self.binary_scalar(BinaryFunction::Mul, input, a.into())?;
+                    self.binary_scalar(BinaryFunction::Add, scaled, b.into())
+                }
+                Activation::ScaledTanh { a, b } => {
+                    let scaled = self.binary_scalar(BinaryFunction::Mul, input, b.into())?;
+                    let bent = self.unary(UnaryFunction::Tanh, scaled)?;
+                    self.binary_scalar(BinaryFunction::Mul, bent, a.into())
+                }
+                Activation::Elu { alpha } => {
+                    let plain = self.unary(UnaryFunction::Elu, input)?;
+                    if alpha == 1.0 {
+                        Ok(plain)
+                    } else {
+                        self.binary_scalar(BinaryFunction::Prelu, plain, alpha.into())
+                    }
+                }
             };
         }
         let scales = self.scales(input, output)?;
@@ -54,6 +93,10 @@ impl GraphBuilder {
                 scales.bounded(bounds)
             }
             Activation::LeakyRelu { slope } => scales.leaky_relu(slope),
+            Activation::Square => scales.sampled(|x| x * x),
+            Activation::Linear { a, b } => scales.sampled(move |x| a * x + b),
+            Activation::ScaledTanh { a, b } => scales.sampled(move |x| a * libm::tanhf(b * x)),
+            Activation::Elu { alpha } => scales.sampled(move |x| if x > 0.0 { x } else { alpha * libm::expm1f(x) }),
             Activation::Unary(UnaryFunction::Abs) => scales.abs(),
             Activation::Unary(UnaryFunction::Sigmoid) if wide && scales.is_q15() => scales.sigmoid_16(),
             Activation::Unary(UnaryFunction::Tanh) if wide && scales.is_q15() => scales.tanh_16(),

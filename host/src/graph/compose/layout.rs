@@ -18,6 +18,47 @@ impl GraphBuilder {
         self.reshape(input, &dims.iter().map(|&dim| usize::try_from(dim).unwrap_or(open)).collect::<Vec<_>>())
     }
 
+    /// Has `compute` work on `[batch, channels, spatial..]` with the channels last, and moves them back in its result.
+    /// The optimizer removes the transposes between one such operator and the next.
+    pub fn channels_first(&mut self, input: TensorId, compute: impl FnOnce(&mut Self, TensorId) -> Result) -> Result {
+        let moved = self.move_axis(input, 1, self.shape(input).rank().saturating_sub(1))?;
+        let result = compute(self, moved)?;
+        self.move_axis(result, self.shape(result).rank().saturating_sub(1), 1)
+    }
+
+    /// Moves one axis, and keeps the order of the others.
+    pub fn move_axis(&mut self, input: TensorId, from: usize, to: usize) -> Result {
+        let rank = self.shape(input).rank();
+        ensure!(self, "Transpose", from.max(to) < rank, "the axis", "below {rank}", from.max(to));
+        let mut permutation: Vec<_> = (0..rank).filter(|&axis| axis != from).collect();
+        permutation.insert(to, from);
+        self.transpose(input, &permutation)
+    }
+
+    /// Moves each axis `i` to `destinations[i]`: the inverse of a [`transpose`](Self::transpose) by the same list.
+    pub fn permute(&mut self, input: TensorId, destinations: &[usize]) -> Result {
+        let fits = (0..destinations.len()).all(|axis| destinations.contains(&axis));
+        ensure!(self, "Permute", fits, "the list of destinations", "each axis once", destinations);
+        self.transpose(input, &super::inverse(destinations))
+    }
+
+    /// Cuts an axis into groups, and takes one cell from each in turn.
+    pub fn channel_shuffle(&mut self, input: TensorId, axis: usize, groups: usize) -> Result {
+        let shape = self.shape(input);
+        let fits = groups > 0 && shape.get(axis).is_some_and(|size| size.is_multiple_of(groups));
+        ensure!(self, "ChannelShuffle", fits, "the number of groups", "a divisor of axis {axis} of {shape}", groups);
+        let [outer, size, inner] = shape.around(axis);
+        self.rearrange(input, &[outer, groups, size / groups, inner], &[0, 2, 1, 3], &shape)
+    }
+
+    /// The dimensions of a tensor, as an int32 constant.
+    pub fn shape_of(&mut self, input: TensorId) -> Result {
+        let shape = self.shape(input);
+        let dims: Option<Vec<_>> = shape.iter().map(|&dim| i32::try_from(dim).ok()).collect();
+        ensure!(self, "Shape", dims.is_some(), "each dimension", "within int32", shape);
+        self.values([shape.rank()], &dims.unwrap_or_default())
+    }
+
     /// Swaps the last two axes.
     pub fn transpose_matrices(&mut self, input: TensorId) -> Result {
         let rows = self.axis(-2, self.shape(input).rank())?;

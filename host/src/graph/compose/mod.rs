@@ -4,6 +4,7 @@ mod activation;
 mod blocks;
 mod indices;
 mod layout;
+mod normalization;
 mod slicing;
 mod tables;
 

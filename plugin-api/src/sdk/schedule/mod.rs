@@ -40,6 +40,14 @@ pub struct Step {
     pub workload: Box<dyn Workload>,
 }
 
+impl Step {
+    /// Computes the node at `index`, from all of its inputs.
+    pub fn for_node(node: NodeRef<'_>, index: u32, workload: Box<dyn Workload>) -> Self {
+        let (inputs, outputs) = (node.node().inputs.clone(), node.node().outputs.clone());
+        Self { label: node.op().to_string(), nodes: vec![index], inputs, outputs, workload }
+    }
+}
+
 /// Workloads that run in order.
 pub struct Schedule {
     steps: Vec<PlacedStep>,
@@ -89,17 +97,10 @@ impl Schedule {
         mut workload: impl FnMut(NodeRef<'_>) -> Result<Box<dyn Workload>>,
     ) -> Result<Self> {
         let mut builder = ScheduleBuilder::new(graph);
-        for (node, index) in graph.nodes.iter().zip(0..) {
-            if builder.elide(graph.node(index as usize))? {
-                continue;
+        for (node, index) in graph.node_refs().zip(0..) {
+            if !builder.elide(node)? {
+                builder.push(Step::for_node(node, index, workload(node)?))?;
             }
-            builder.push(Step {
-                label: node.op.to_string(),
-                nodes: vec![index],
-                inputs: node.inputs.clone(),
-                outputs: node.outputs.clone(),
-                workload: workload(graph.node(index as usize))?,
-            })?;
         }
         builder.finish()
     }

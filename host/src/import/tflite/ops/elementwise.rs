@@ -142,18 +142,10 @@ pub(super) fn dequantize(site: &mut Site<'_, '_>) -> Result {
     if site.info(input).data_type().is_float() { cast(site) } else { site.add_declared(Op::Dequantize, [input]) }
 }
 
-/// Rounds floats to evenly spaced levels, of which one is zero.
 pub(super) fn fake_quantize(site: &mut Site<'_, '_>) -> Result {
-    let (input, options) = (site.input(0)?, site.options());
-    let (min, max, bits) = (options.number::<f32>(0)?, options.number::<f32>(1)?, site.count_option(2, 0)?);
-    if options.flag(3)? || !(2..=16).contains(&bits) {
-        return Err(LowerError::Unsupported("only a full range of 2 to 16 bits is implemented".into()));
+    let (input, options, bits) = (site.input(0)?, site.options(), site.count_option(2, 0)?);
+    if options.flag(3)? {
+        return Err(LowerError::Unsupported("a narrow range is not implemented".into()));
     }
-    let steps = ((1 << bits) - 1) as f32;
-    let scale = (max - min) / steps;
-    let zero = (-min / scale).round().clamp(0.0, steps);
-    let levels = ElementType::quantized(DataType::U16, scale, zero as i32);
-    let quantized = site.add_as(Op::Quantize { ties: Ties::Away }, [input], levels)?;
-    let bounded = site.clamp(quantized, 0.0, steps.into())?;
-    site.add_declared(Op::Dequantize, [bounded])
+    Ok(site.fake_quantize(input, options.number(0)?, options.number(1)?, bits)?)
 }

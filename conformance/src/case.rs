@@ -1,0 +1,48 @@
+//! A model with its inputs, and what to expect of it.
+
+use armnn::{Model, Tensor};
+
+use crate::array::Array;
+
+pub(crate) struct Case {
+    pub(crate) model: Model,
+    pub(crate) inputs: Vec<Tensor>,
+    pub(crate) answer: Answer,
+    /// Whether the host may rewrite the graph, which it must to fold weights that are rearranged.
+    pub(crate) optimize: bool,
+    pub(crate) mechanism: Mechanism,
+}
+
+pub(crate) enum Answer {
+    /// What the operator's definition gives. CpuRef is held to this, and other backends to CpuRef.
+    Worked { outputs: Vec<Array>, slack: Slack },
+    /// There is none but CpuRef's.
+    Reference,
+    /// Stored outputs, each with the absolute tolerance that replaces the usual one.
+    Stored(Vec<(Tensor, Option<f64>)>),
+}
+
+/// How far an operator's own arithmetic may be from the real result.
+#[derive(Clone, Copy)]
+pub(crate) struct Slack {
+    /// For a quantized output.
+    pub(crate) steps: f64,
+    /// For floats that come through quantized values, as a share of the largest.
+    pub(crate) share: f64,
+}
+
+/// What a case exercises beside arithmetic.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mechanism {
+    None,
+    /// The nodes named [`FAR`] run on a mock device with this kind of memory.
+    Edge(&'static str),
+    /// A debug callback must see every node.
+    Debug,
+    /// One compiled partition must serve several working memories, after its runtime's handle is gone.
+    Compiled,
+    /// The node named [`FAR`] is custom, and must be declined with a reason; the rest must not be.
+    Custom,
+}
+
+pub(crate) const FAR: &str = "far";

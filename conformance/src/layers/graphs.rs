@@ -1,0 +1,86 @@
+//! Small graphs of the patterns that backends fuse, and of near misses that they must not.
+
+use armnn::graph::Activation;
+use armnn::ops::{BinaryFunction, Hybrid, UnaryFunction, Window};
+use armnn::{Op, TensorId};
+
+use super::Families;
+use super::products::{add_convolution, add_depthwise};
+use crate::array::{Array, with};
+use crate::case::Answer;
+use crate::draw::{Draw, Operand, Result};
+use crate::kind::*;
+
+pub(super) fn add(families: &mut Families) {
+    families.add("Graphs", &[SINGLE], |d| network(d, 9, 24)).variant("Small").times(20);
+    families.add("Graphs", &[BYTES], |d| network(d, 9, 24)).variant("Small").times(5);
+    // Large enough for threads, bands and blocks.
+    families.add("Graphs", &[SINGLE, BYTES], |d| network(d, 44, 72)).variant("Large");
+}
+
+/// Some of the tensors on the way are outputs too, so they must still be written.
+fn network(d: &mut Draw, most_pixels: usize, most_channels: usize) -> Result {
+    let dims = [
+        d.pick(&[1, 1, 2]),
+        d.number(most_pixels / 3..=most_pixels),
+        d.number(most_pixels / 3..=most_pixels),
+        d.number(1..=most_channels),
+    ];
+    let mut history = vec![d.operand(&dims)?];
+    for turn in 0..d.number(2..=6) {
+        let x = history[history.len() - 1].clone();
+        let (size, stride, filters) = (d.pick(&[1, 3, 3, 5]), d.pick(&[1, 1, 1, 2]), d.number(1..=most_channels));
+        let window =
+            |size: usize| vec![Window { stride, pad_before: size / 2, pad_after: size / 2, ..Window::new(size) }; 2];
+        let filters = d.pick(&[x.shape[3], filters]);
+        let next = match if turn == 0 { 0 } else { d.number(0..=8) } {
+            0 | 1 => add_convolution(d, &x, window(if size == 5 { 1 } else { size }), [filters, 1], Hybrid::Off)?,
+            2 | 3 => add_depthwise(d, &x, window(size), 1, Hybrid::Off)?,
+            4 | 5 => match history.iter().rev().skip(1).find(|earlier| earlier.shape == x.shape).cloned() {
+                Some(earlier) => arithmetic(d, BinaryFunction::Add, &earlier, &x)?,
+                None => function(d, &x)?,
+            },
+            6 => joined(d, &x)?,
+            _ => function(d, &x)?,
+        };
+        history.push(next);
+    }
+    let last = history.len() - 1;
+    let outputs = history.into_iter().enumerate().filter(|(place, _)| *place == last || (*place > 0 && d.one_in(5)));
+    let (ids, worked): (Vec<TensorId>, _) = outputs.map(|(_, output)| (output.id, output.real)).unzip();
+    // Rounding errors grow from layer to layer, so real numbers say little about a quantized chain.
+    if d.kind.quantized { d.finish(&ids, Answer::Reference) } else { d.expect_all(&ids, worked) }
+}
+
+fn arithmetic(d: &mut Draw, function: BinaryFunction, a: &Operand, b: &Operand) -> Result<Operand> {
+    let real = a.zip(b, |a, b| if function == BinaryFunction::Add { a + b } else { a * b });
+    let output = d.fitting(&real);
+    Ok(Operand { id: d.add_as(Op::binary(function), [a.id, b.id], output)?, real })
+}
+
+fn function(d: &mut Draw, x: &Operand) -> Result<Operand> {
+    type Entry = (Activation, fn(f64) -> f64);
+    let choices: [Entry; 4] = [
+        (Activation::Bounded { min: -1.0, max: 6.0 }, |x| x.clamp(-1.0, 6.0)),
+        (Activation::LeakyRelu { slope: 0.25 }, |x| x.max(0.25 * x)),
+        (Activation::Unary(UnaryFunction::HardSwish), |x| x * (x / 6.0 + 0.5).clamp(0.0, 1.0)),
+        (Activation::Unary(UnaryFunction::Sigmoid), |x| 1.0 / (1.0 + (-x).exp())),
+    ];
+    let (activation, definition) = d.pick(&choices);
+    let real = x.map(definition);
+    let output = d.fitting(&real);
+    let result = Operand { id: d.activation(activation, x.id, &output)?, real };
+    if activation == choices[3].0 { arithmetic(d, BinaryFunction::Mul, x, &result) } else { Ok(result) }
+}
+
+/// Joins a tensor and a part of it along the rows or the batch, where both can be views of other memory.
+fn joined(d: &mut Draw, x: &Operand) -> Result<Operand> {
+    let axis = d.number(0..=1);
+    let (size, start) = (x.shape[axis], d.number(0..=x.shape[axis] - 1));
+    let part = d.narrow(x.id, axis, start, size - start)?;
+    let copy = d.binary(BinaryFunction::Max, part, part)?;
+    let cell = |place: usize| if place < size { place } else { place - size + start };
+    let real =
+        Array::build(&with(&x.shape, axis, 2 * size - start), |index| x.at(&with(index, axis, cell(index[axis]))));
+    Ok(Operand { id: d.concat(&[x.id, copy], axis)?, real })
+}

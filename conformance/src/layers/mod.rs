@@ -1,0 +1,86 @@
+//! The generated cases. Each generator draws a layer's inputs, builds it, and works out its result from its definition.
+
+mod conversions;
+mod detection;
+mod elementwise;
+mod graphs;
+mod indexing;
+mod movement;
+mod normalizations;
+mod products;
+mod recurrent;
+mod reductions;
+mod spatial;
+mod structure;
+
+use std::sync::Arc;
+
+use crate::draw::{Draw, Result};
+use crate::kind::{Kind, Kinds};
+
+/// The cases for each variant and type.
+pub(crate) const TURNS: usize = 14;
+
+pub(crate) type Generator = Arc<dyn Fn(&mut Draw) -> Result + Send + Sync>;
+
+/// The cases of one variant of a layer.
+pub(crate) struct Family {
+    pub(crate) layer: &'static str,
+    pub(crate) variant: String,
+    pub(crate) kinds: Vec<Kind>,
+    pub(crate) turns: usize,
+    pub(crate) generator: Generator,
+}
+
+#[derive(Default)]
+struct Families(Vec<Family>);
+
+impl Families {
+    fn add(
+        &mut self,
+        layer: &'static str,
+        kinds: &[Kinds],
+        generator: impl Fn(&mut Draw) -> Result + Send + Sync + 'static,
+    ) -> &mut Family {
+        self.0.push(Family {
+            layer,
+            variant: String::new(),
+            kinds: kinds.concat(),
+            turns: TURNS,
+            generator: Arc::new(generator),
+        });
+        self.0.last_mut().expect("it was just added")
+    }
+}
+
+impl Family {
+    fn variant(&mut self, name: impl std::fmt::Debug) -> &mut Self {
+        self.variant = format!("{name:?}").trim_matches('"').into();
+        self
+    }
+
+    /// For layers with many attributes.
+    fn times(&mut self, factor: usize) {
+        self.turns *= factor;
+    }
+}
+
+pub(crate) fn families() -> Vec<Family> {
+    let mut families = Families::default();
+    let groups = [
+        elementwise::add,
+        conversions::add,
+        products::add,
+        spatial::add,
+        reductions::add,
+        normalizations::add,
+        movement::add,
+        indexing::add,
+        recurrent::add,
+        detection::add,
+        structure::add,
+        graphs::add,
+    ];
+    groups.into_iter().for_each(|add| add(&mut families));
+    families.0
+}

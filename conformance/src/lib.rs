@@ -1,0 +1,31 @@
+//! Checks a backend layer by layer.
+//!
+//! A [`Suite`] lists cases: some generated from a seed, and any that are stored in folders. A [`Checker`] runs one on a
+//! backend, and gives a [`Verdict`]. A [`Report`] counts them. The `armnn-conformance` program runs checkers in other
+//! processes, so that it survives a plugin that crashes or hangs.
+//!
+//! ```
+//! use armnn_conformance::{Checker, Outcome, Subject, Suite};
+//!
+//! let checker = Checker::new(&Subject::Backend("CpuRef".into()), &[], &[])?;
+//! for case in Suite::generated(0).filter("Softmax/f32").cases() {
+//!     assert_eq!(checker.check(case).outcome, Outcome::Passed);
+//! }
+//! # Ok::<(), armnn::Error>(())
+//! ```
+
+mod array;
+mod case;
+mod check;
+mod compare;
+mod draw;
+mod folder;
+mod kind;
+mod layers;
+mod report;
+mod suite;
+
+pub use check::{Checker, Outcome, Subject, Verdict};
+pub use compare::first_difference;
+pub use report::{Counts, Report};
+pub use suite::{CaseId, Suite};

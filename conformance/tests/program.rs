@@ -1,0 +1,187 @@
+//! The suite, through its program: it passes our backends, and catches faulty plugins.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_armnn-conformance");
+
+fn mock_library() -> PathBuf {
+    Path::new(PROGRAM).with_file_name("examples").join(format!(
+        "{}mock_backend{}",
+        std::env::consts::DLL_PREFIX,
+        std::env::consts::DLL_SUFFIX
+    ))
+}
+
+fn run(arguments: &str) -> Output {
+    let mut command = Command::new(PROGRAM);
+    if !arguments.contains("--backend ") {
+        command.arg("--plugin").arg(mock_library());
+    }
+    command.args(arguments.split_whitespace()).output().unwrap()
+}
+
+/// Whether it succeeded, and its report.
+fn report(arguments: &str) -> (bool, Value) {
+    let output = run(&format!("{arguments} --json -"));
+    let report = serde_json::from_slice(&output.stdout)
+        .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
+    (output.status.success(), report)
+}
+
+fn failures(report: &Value) -> impl Iterator<Item = (&str, &str)> {
+    report["failures"].as_object().unwrap().iter().map(|(case, problem)| (case.as_str(), problem.as_str().unwrap()))
+}
+
+/// Checks that all goes well, with ten passes for each operator and type, and gives the report.
+fn conforming(arguments: &str, least: u64) -> Value {
+    let (succeeded, report) = report(arguments);
+    assert!(succeeded && report["failed"] == 0, "{:#}", report["failures"]);
+    assert!(report["passed"].as_u64().unwrap() >= least);
+    for (operator, kinds) in report["operators"].as_object().unwrap() {
+        kinds
+            .as_object()
+            .unwrap()
+            .iter()
+            .for_each(|(kind, passes)| assert!(passes.as_u64().unwrap() >= 10, "{operator} of {kind}"));
+    }
+    report
+}
+
+#[test]
+fn the_reference_meets_every_definition() {
+    let report = conforming("--backend CpuRef", 5000);
+    let documented =
+        include_str!("../../docs/layers.md").lines().filter_map(|line| line.strip_prefix("| ")?.split(" | ").next());
+    let names: Vec<_> = documented.skip(1).flat_map(|cell| cell.split(", ")).collect();
+    assert_eq!(names.len(), 81);
+    names.iter().for_each(|name| assert!(report["layers"][name]["passed"].as_u64() > Some(0), "{name}"));
+
+    let covered: BTreeSet<_> =
+        report["operators"].as_object().unwrap().keys().filter_map(|name| name.split('.').next()).collect();
+    let declared = armnn::Op::SIGNATURES.iter().map(|signature| signature.name).filter(|&name| name != "Custom");
+    assert_eq!(covered, declared.collect());
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_tuned_backend_conforms_on_each_instruction_set_that_is_here() {
+    let present = [
+        is_x86_feature_detected!("avx2"),
+        is_x86_feature_detected!("avx512bw"),
+        is_x86_feature_detected!("avx512vnni"),
+    ];
+    for (isa, _) in ["avx2", "avx512", "avx512-vnni"].into_iter().zip(present).filter(|(_, present)| *present) {
+        conforming(&format!("--backend CpuAcc --backend-option CpuAcc.max-isa={isa}"), 1500);
+    }
+}
+
+#[test]
+fn a_device_with_its_own_memory_conforms() {
+    for memory in ["copy", "import", "export", "map", "dma-buf"] {
+        let (succeeded, report) = report(&format!("--backend-option memory={memory} --sample 23"));
+        assert!(succeeded, "{memory}: {:#}", report["failures"]);
+    }
+}
+
+#[test]
+fn one_wrong_element_is_caught_in_each_operator() {
+    // Where an operator is faulty alone, every case that then fails has it, so one run can try them all.
+    let (_, right) = report("--sample 5");
+    let (succeeded, wrong) = report("--sample 5 --backend-option fault=off-by-one");
+    assert!(!succeeded);
+    let passes = |report: &Value, operator: &str| -> u64 {
+        report["operators"][operator].as_object().unwrap().values().map(|passes| passes.as_u64().unwrap()).sum()
+    };
+    for operator in right["operators"].as_object().unwrap().keys() {
+        assert!(2 * passes(&wrong, operator) < passes(&right, operator), "{operator}");
+    }
+    let (_, alone) =
+        report("--filter Pooling2d --backend-option fault=off-by-one --backend-option fault-at=Pool.Average");
+    assert!(failures(&alone).all(|(case, problem)| case.contains("Average") && problem.contains("element [")));
+    assert!(failures(&alone).filter(|(case, _)| case.contains("qint8")).count() >= 28);
+}
+
+#[test]
+fn breaches_of_the_contract_are_caught() {
+    let symptoms = [
+        ("tail", "element ["),
+        ("overrun", "wrote outside output 0"),
+        ("input", "an input was changed"),
+        ("unsteady", "a second run gave other results"),
+        ("compile", "failed to compile"),
+        ("fail", "it was told to fail"),
+        ("crash", "crashed"),
+    ];
+    for (fault, symptom) in symptoms {
+        let (succeeded, report) =
+            report(&format!("--filter Softmax/qint8 --jobs 1 --sample 3 --backend-option fault={fault}"));
+        assert!(!succeeded && failures(&report).any(|(_, problem)| problem.contains(symptom)), "{fault}: {report:#}");
+    }
+}
+
+#[test]
+fn the_run_goes_on_after_a_crash_or_a_hang() {
+    for (fault, symptom) in [("crash", "crashed"), ("hang", "hung")] {
+        let options = format!("--backend-option fault={fault} --backend-option fault-at=Binary.Add");
+        let (succeeded, report) = report(&format!("--filter /f32/001 --timeout 3 {options}"));
+        assert!(!succeeded && report["passed"].as_u64() > Some(100));
+        assert!(report["failures"]["Addition.Add/f32/001"].as_str().unwrap().contains(symptom));
+    }
+}
+
+#[test]
+fn a_plugin_that_passes_nothing_does_not_succeed() {
+    let (succeeded, report) = report("--backend-option decline= --sample 7");
+    assert!(!succeeded && report["passed"] == 0 && report["failed"] == 0 && report["declined"].as_u64() > Some(1000));
+}
+
+#[test]
+fn a_failure_prints_the_command_that_repeats_it() {
+    let output = run("--filter Gather/qint8 --seed 9 --backend-option fault=off-by-one");
+    let text = String::from_utf8(output.stdout).unwrap();
+    let command = text.lines().find_map(|line| line.strip_prefix("  repeat with: ")).unwrap();
+    let again = String::from_utf8(Command::new("sh").args(["-c", command]).output().unwrap().stdout).unwrap();
+    let first_failure = |text: &str| text.lines().find(|line| line.starts_with("FAILED")).unwrap().to_owned();
+    assert_eq!((first_failure(&again), again.matches("FAILED").count()), (first_failure(&text), 1));
+}
+
+#[test]
+fn folders_are_cases_and_reports_are_written() {
+    let (scratch, digits) =
+        (tempfile::tempdir().unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../tools/demo/digits"));
+    let mut command = Command::new(PROGRAM);
+    command.args([
+        "--backend",
+        "CpuRef",
+        "--filter",
+        "digits",
+        "--junit",
+        "out.xml",
+        "--support-table",
+        "out.md",
+        "--cases",
+    ]);
+    assert!(command.arg(digits).current_dir(&scratch).output().unwrap().status.success());
+    let read = |name| std::fs::read_to_string(scratch.path().join(name)).unwrap();
+    assert!(read("out.xml").contains(r#"<testsuite name="Folders" tests="1" failures="0" skipped="0">"#));
+    assert!(read("out.md").contains("| Conv |"));
+}
+
+#[test]
+fn a_subject_that_cannot_be_used_is_named() {
+    for (arguments, cause) in [
+        ("--backend CpuRfe", "did you mean `CpuRef`"),
+        ("--backend-option fault=unavailable", "unplugged"),
+        ("--filter nothing-like-it", "nothing-like-it"),
+    ] {
+        let output = run(arguments);
+        assert!(
+            output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains(cause),
+            "{arguments}"
+        );
+    }
+}

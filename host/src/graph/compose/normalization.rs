@@ -1,0 +1,84 @@
+//! Normalizations and other chains of arithmetic, along the last axis. Quantized tensors pass through f32.
+
+use armnn_plugin_api::ops::{BinaryFunction::*, Bounds, ReduceFunction, Rounding, Ties, UnaryFunction};
+use armnn_plugin_api::{DataType, ElementType, Op, TensorId};
+
+use super::{GraphBuilder, Result, ensure};
+
+impl GraphBuilder {
+    /// Has `compute` work on the input as f32, and converts its result to `output`.
+    pub fn in_f32(
+        &mut self,
+        input: TensorId,
+        output: &ElementType,
+        compute: impl FnOnce(&mut Self, TensorId) -> Result,
+    ) -> Result {
+        let real = self.convert(input, &DataType::F32.into())?;
+        let result = compute(self, real)?;
+        self.convert(result, output)
+    }
+
+    /// Gives the same real values in another element type, with ties away from zero.
+    pub fn convert(&mut self, input: TensorId, output: &ElementType) -> Result {
+        let op = match (self.info(input).quantization(), &output.quantization) {
+            _ if self.info(input).element == *output => return Ok(input),
+            (Some(_), Some(_)) => Op::Requantize { rounding: Rounding::Double },
+            (Some(_), None) => Op::Dequantize,
+            (None, Some(_)) => Op::Quantize { ties: Ties::Away },
+            (None, None) => Op::Cast,
+        };
+        self.add_as(op, [input], output.clone())
+    }
+
+    /// `(x - mean) / sqrt(variance + epsilon) * scale + bias`, for floats, with `[mean, variance, scale, bias]` for each
+    /// channel. It is one product and one sum, which the optimizer gives to a convolution before.
+    pub fn batch_norm(
+        &mut self,
+        input: TensorId,
+        [mean, variance, scale, bias]: [TensorId; 4],
+        epsilon: f32,
+    ) -> Result {
+        let factor = self.normalizing_factor(variance, scale, epsilon)?;
+        let shift = self.binary(Mul, mean, factor)?;
+        let offset = self.binary(Sub, bias, shift)?;
+        let scaled = self.binary(Mul, input, factor)?;
+        self.binary(Add, scaled, offset)
+    }
+
+    /// As [`batch_norm`](Self::batch_norm), with the mean and variance of each channel of each item.
+    pub fn instance_norm(&mut self, input: TensorId, [scale, bias]: [TensorId; 2], epsilon: f32) -> Result {
+        let axes: Vec<_> = (1..self.shape(input).rank().saturating_sub(1)).collect();
+        let mean = self.reduce(ReduceFunction::Mean, input, &axes)?;
+        let centred = self.binary(Sub, input, mean)?;
+        let squares = self.binary(Mul, centred, centred)?;
+        let variance = self.reduce(ReduceFunction::Mean, squares, &axes)?;
+        let factor = self.normalizing_factor(variance, scale, epsilon)?;
+        let scaled = self.binary(Mul, centred, factor)?;
+        self.binary(Add, scaled, bias)
+    }
+
+    /// `a + b`, and that times `factor` plus `offset` within `clamp`.
+    pub fn add_mul_add(&mut self, [a, b, factor, offset]: [TensorId; 4], clamp: Bounds) -> Result<[TensorId; 2]> {
+        let sum = self.binary(Add, a, b)?;
+        let product = self.binary(Mul, sum, factor)?;
+        Ok([sum, self.add(Op::Binary { function: Add, rounding: Rounding::Double, clamp }, [product, offset])?])
+    }
+
+    /// Rounds floats to `2^bits` evenly spaced levels from about `min` to `max`, of which one is zero.
+    pub fn fake_quantize(&mut self, input: TensorId, min: f32, max: f32, bits: usize) -> Result {
+        ensure!(self, "FakeQuantization", (2..=16).contains(&bits), "the number of bits", "2 to 16", bits);
+        let (steps, element) = (((1 << bits) - 1) as f32, self.info(input).element.clone());
+        let scale = (max - min) / steps;
+        let zero_point = (-min / scale).round().clamp(0.0, steps) as i32;
+        let levels = ElementType::quantized(if bits <= 8 { DataType::U8 } else { DataType::U16 }, scale, zero_point);
+        let quantized = self.convert(input, &levels)?;
+        let bounded = if bits.is_multiple_of(8) { quantized } else { self.clamp(quantized, 0.0, steps.into())? };
+        self.convert(bounded, &element)
+    }
+
+    fn normalizing_factor(&mut self, variance: TensorId, scale: TensorId, epsilon: f32) -> Result {
+        let padded = self.binary_scalar(Add, variance, epsilon.into())?;
+        let deviation = self.unary(UnaryFunction::Sqrt, padded)?;
+        self.binary(Div, scale, deviation)
+    }
+}

@@ -1,0 +1,48 @@
+//! Warm runs allocate nothing. It is a program of its own, since it replaces the allocator.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use armnn::{LoadOptions, Model, Runtime, npy};
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: it passes every call on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.dealloc(address, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[test]
+fn warm_runs_allocate_nothing() {
+    let digits = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../tools/demo/digits");
+    let runtime =
+        Runtime::builder().skip_usual_places().built_ins(armnn_bundle::backends()).threads(1).build().unwrap();
+    let (model, input) = (
+        Model::from_file(digits.join("model.tflite")).unwrap(),
+        npy::read(&std::fs::read(digits.join("input_0.npy")).unwrap()).unwrap(),
+    );
+    for options in [LoadOptions::default(), LoadOptions::default().pin(model.node_names()[1], "CpuRef")] {
+        let (mut memory, inputs) = (runtime.load_with(&model, &options).unwrap().working_memory(), [input.view()]);
+        memory.run(&inputs).unwrap();
+        let before = ALLOCATIONS.get();
+        (0..1000).for_each(|_| _ = memory.run(&inputs).unwrap());
+        assert!(before > 0 && ALLOCATIONS.get() == before);
+    }
+}

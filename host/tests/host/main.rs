@@ -1,0 +1,9 @@
+//! The library, as an application uses it.
+
+mod config;
+mod memory;
+mod models;
+mod passes;
+mod random;
+mod runtime;
+mod support;

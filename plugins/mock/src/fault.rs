@@ -1,0 +1,106 @@
+//! The mistakes that real plugins make. Two of them break Rust's rules on purpose, as a plugin in C might.
+#![allow(unsafe_code)]
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use armnn_plugin_api::sdk::{Call, Error, Result, Workload};
+use armnn_plugin_api::{DataType, NodeRef, TensorInfo};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fault {
+    /// One element is one step off, or for floats just past the tolerance.
+    OffByOne,
+    /// So is the last one, where rows are longer than one vector of 16 and end in a part of one.
+    Tail,
+    /// A byte is written after the output.
+    Overrun,
+    /// A byte of the input changes.
+    Input,
+    /// All runs but the first are off by one.
+    Unsteady,
+    Compile,
+    Fail,
+    Crash,
+    Hang,
+    Unavailable,
+}
+
+impl Fault {
+    pub(crate) const NAMES: &[(&str, Self)] = &[
+        ("off-by-one", Self::OffByOne),
+        ("tail", Self::Tail),
+        ("overrun", Self::Overrun),
+        ("input", Self::Input),
+        ("unsteady", Self::Unsteady),
+        ("compile", Self::Compile),
+        ("fail", Self::Fail),
+        ("crash", Self::Crash),
+        ("hang", Self::Hang),
+        ("unavailable", Self::Unavailable),
+    ];
+
+    pub(crate) fn inject(self, node: NodeRef<'_>, workload: Box<dyn Workload>) -> Result<Box<dyn Workload>> {
+        if self == Self::Compile {
+            return Err(Error::failed("it was told to fail"));
+        }
+        let writable_input = node.constant(0).is_none();
+        Ok(Box::new(Faulty {
+            fault: self,
+            workload,
+            output: node.output(0).clone(),
+            writable_input,
+            runs: AtomicUsize::new(0),
+        }))
+    }
+}
+
+struct Faulty {
+    fault: Fault,
+    workload: Box<dyn Workload>,
+    output: TensorInfo,
+    writable_input: bool,
+    runs: AtomicUsize,
+}
+
+impl Workload for Faulty {
+    fn scratch_bytes(&self) -> usize {
+        self.workload.scratch_bytes()
+    }
+
+    fn run(&self, mut call: Call<'_>) -> Result<()> {
+        self.workload.run(call.reborrow())?;
+        let (input, output, data_type) = (call.inputs.bytes(0), call.outputs.bytes(0), self.output.data_type());
+        let (count, row) = (self.output.shape.element_count(), self.output.shape.last().copied().unwrap_or(1));
+        match self.fault {
+            _ if output.is_empty() => {}
+            Fault::OffByOne => nudge(output, data_type, count / 2),
+            Fault::Tail if row > 16 && row % 16 != 0 => nudge(output, data_type, count - 1),
+            Fault::Unsteady if self.runs.fetch_add(1, Ordering::Relaxed) > 0 => nudge(output, data_type, 0),
+            // SAFETY: none. The suite puts guard bytes there.
+            Fault::Overrun => unsafe { output.as_mut_ptr_range().end.write_volatile(0) },
+            // SAFETY: none. The suite gives inputs in writable memory.
+            Fault::Input if self.writable_input && !input.is_empty() => unsafe {
+                input.as_ptr().cast_mut().write_volatile(!input[0])
+            },
+            Fault::Fail => return Err(Error::failed("it was told to fail")),
+            Fault::Crash => std::process::abort(),
+            Fault::Hang => loop {
+                std::thread::park();
+            },
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn nudge(output: &mut [u8], data_type: DataType, index: usize) {
+    // In a float, a bit of the mantissa that is worth at most a sixteenth.
+    let (byte, bit) = match data_type {
+        DataType::F32 => (2, 3),
+        DataType::F16 => (0, 6),
+        DataType::Bf16 => (0, 3),
+        DataType::F64 => (6, 0),
+        _ => (0, 0),
+    };
+    output[index * data_type.size() + byte] ^= 1 << bit;
+}
