@@ -3,13 +3,22 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
-const PROGRAM: &str = env!("CARGO_BIN_EXE_armnn-conformance");
+const BUILT: &str = env!("CARGO_BIN_EXE_armnn-conformance");
+
+/// The program in a folder of its own. `cargo test` does not rebuild the libraries beside the original.
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+    let link = Path::new(env!("CARGO_TARGET_TMPDIR")).join(Path::new(BUILT).file_name().unwrap());
+    let _ = std::fs::remove_file(&link);
+    std::fs::hard_link(BUILT, &link).unwrap();
+    link
+});
 
 fn mock_library() -> PathBuf {
-    Path::new(PROGRAM).with_file_name("examples").join(format!(
+    Path::new(BUILT).with_file_name("examples").join(format!(
         "{}mock_backend{}",
         std::env::consts::DLL_PREFIX,
         std::env::consts::DLL_SUFFIX
@@ -17,7 +26,7 @@ fn mock_library() -> PathBuf {
 }
 
 fn run(arguments: &str) -> Output {
-    let mut command = Command::new(PROGRAM);
+    let mut command = Command::new(&*PROGRAM);
     if !arguments.contains("--backend ") {
         command.arg("--plugin").arg(mock_library());
     }
@@ -153,7 +162,7 @@ fn a_failure_prints_the_command_that_repeats_it() {
 fn folders_are_cases_and_reports_are_written() {
     let (scratch, digits) =
         (tempfile::tempdir().unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../tools/demo/digits"));
-    let mut command = Command::new(PROGRAM);
+    let mut command = Command::new(&*PROGRAM);
     command.args([
         "--backend",
         "CpuRef",

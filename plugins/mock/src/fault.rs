@@ -4,11 +4,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use armnn_plugin_api::sdk::{Call, Error, Result, Workload};
-use armnn_plugin_api::{DataType, NodeRef, TensorInfo};
+use armnn_plugin_api::{DataType, NodeRef, TensorInfo, bf16, f16};
+use bytemuck::cast_slice_mut;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Fault {
-    /// One element is one step off, or for floats just past the tolerance.
+    /// One element is one step off, or for floats a few percent.
     OffByOne,
     /// So is the last one, where rows are longer than one vector of 16 and end in a part of one.
     Tail,
@@ -94,13 +95,18 @@ impl Workload for Faulty {
 }
 
 fn nudge(output: &mut [u8], data_type: DataType, index: usize) {
-    // In a float, a bit of the mantissa that is worth at most a sixteenth.
-    let (byte, bit) = match data_type {
-        DataType::F32 => (2, 3),
-        DataType::F16 => (0, 6),
-        DataType::Bf16 => (0, 3),
-        DataType::F64 => (6, 0),
-        _ => (0, 0),
-    };
-    output[index * data_type.size() + byte] ^= 1 << bit;
+    match data_type {
+        DataType::F32 => nudge_float(cast_slice_mut(output), index, f64::from, |value| value as f32),
+        DataType::F64 => nudge_float(cast_slice_mut(output), index, |value| value, |value| value),
+        DataType::F16 => nudge_float(cast_slice_mut(output), index, f16::to_f64, f16::from_f64),
+        DataType::Bf16 => nudge_float(cast_slice_mut(output), index, bf16::to_f64, bf16::from_f64),
+        _ => output[index * data_type.size()] ^= 1,
+    }
+}
+
+/// The tolerance grows with the greatest magnitude, so the error does too. It is a few steps of the coarsest type.
+fn nudge_float<T: Copy>(values: &mut [T], index: usize, widen: fn(T) -> f64, narrow: fn(f64) -> T) {
+    let magnitudes = values.iter().map(|&value| widen(value).abs()).filter(|magnitude| magnitude.is_finite());
+    let (error, value) = (magnitudes.fold(1e-3, f64::max) / 32.0, widen(values[index]));
+    values[index] = narrow(if value.is_finite() { value + error } else { 0.0 });
 }
