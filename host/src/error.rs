@@ -53,6 +53,12 @@ pub enum Error {
     #[error("cannot start {threads} threads: {reason}")]
     Threads { threads: usize, reason: String },
 
+    #[error("loop `{node}` has not ended after {limit} turns, which is the loop limit")]
+    LoopLimit { node: String, limit: usize },
+
+    #[error("the run was cancelled")]
+    Cancelled,
+
     #[error("the model has {expected} inputs, but {found} were given")]
     InputCount { expected: usize, found: usize },
 
@@ -124,7 +130,7 @@ impl fmt::Display for Refusal {
     }
 }
 
-fn describe_unsupported(nodes: &[UnsupportedNode], suggestions: &[String]) -> String {
+pub(crate) fn describe_unsupported(nodes: &[UnsupportedNode], suggestions: &[String]) -> String {
     let mut text = match nodes.len() {
         1 => "1 node is unsupported:".to_owned(),
         count => format!("{count} nodes are unsupported:"),

@@ -155,6 +155,12 @@ impl GraphBuilder {
         &self.graph
     }
 
+    /// The node that writes a tensor. Tensors are numbered as they are added, so the nodes are sorted by their outputs.
+    pub(crate) fn producer(&self, id: TensorId) -> Option<&Node> {
+        let index = self.graph.nodes.partition_point(|node| node.outputs.last().is_none_or(|&last| last < id));
+        self.graph.nodes.get(index).filter(|node| node.outputs.contains(&id))
+    }
+
     /// Whether the tensor is constant, or follows from constants alone.
     pub(crate) fn is_static(&self, id: TensorId) -> bool {
         self.graph[id].constant.is_some() || self.constant_producers[id.index()].is_some()

@@ -1,6 +1,7 @@
 //! Reads model files.
 
 mod file;
+mod onnx;
 mod tflite;
 
 use std::path::Path;
@@ -8,7 +9,7 @@ use std::path::Path;
 use armnn_plugin_api::{AlignedBuffer, Constant};
 
 use crate::graph::GraphError;
-use crate::{Error, Model, Result};
+use crate::{Error, Model, Result, UnsupportedNode};
 
 /// Why a file is not a model that can be read.
 #[derive(Debug, thiserror::Error)]
@@ -21,7 +22,7 @@ pub enum ImportError {
     #[error("the file is empty")]
     Empty,
 
-    #[error("it is not a TFLite model")]
+    #[error("it is neither a TFLite nor an ONNX model")]
     UnknownFormat,
 
     #[error("the {format} file is damaged or cut off: {problem}")]
@@ -29,6 +30,12 @@ pub enum ImportError {
 
     #[error("{place} is unsupported: {reason}")]
     Unsupported { place: String, reason: String },
+
+    #[error("{}", crate::error::describe_unsupported(.0, &[]))]
+    Operators(Vec<UnsupportedNode>),
+
+    #[error("the data of tensor `{tensor}` cannot be taken from `{file}`: {problem}")]
+    ExternalData { tensor: String, file: String, problem: String },
 
     #[error("it has no signature `{name}`{}", crate::error::suggest(name, known))]
     UnknownSignature { name: String, known: Vec<String> },
@@ -56,20 +63,24 @@ impl ImportOptions {
     /// The file is mapped into memory, so it must not change while the model, or a network loaded from it, is alive.
     pub fn read_file(&self, path: impl AsRef<Path>) -> Result<Model> {
         let path = path.as_ref();
-        let model = file::map(path).map_err(ImportError::from).and_then(|bytes| self.import(&bytes));
+        let model = file::map(path).map_err(ImportError::from).and_then(|bytes| self.import(&bytes, Some(path)));
         model.map_err(|source| Error::Import { path: Some(path.to_owned()), source })
     }
 
-    /// Reads a model from a copy of a file's contents.
+    /// Reads a model from a copy of a file's contents. It cannot have external data.
     pub fn read_bytes(&self, bytes: &[u8]) -> Result<Model> {
         let copy = Constant::new(AlignedBuffer::copy_of(bytes)?);
-        self.import(&copy).map_err(|source| Error::Import { path: None, source })
+        self.import(&copy, None).map_err(|source| Error::Import { path: None, source })
     }
 
-    fn import(&self, file: &Constant) -> Result<Model, ImportError> {
+    fn import(&self, file: &Constant, path: Option<&Path>) -> Result<Model, ImportError> {
         match file.bytes() {
             [] => Err(ImportError::Empty),
             bytes if tflite::is_tflite(bytes) => tflite::import(file, self.signature.as_deref()),
+            bytes if onnx::is_onnx(bytes) => match &self.signature {
+                Some(name) => Err(ImportError::UnknownSignature { name: name.clone(), known: Vec::new() }),
+                None => onnx::import(file, path),
+            },
             _ => Err(ImportError::UnknownFormat),
         }
     }

@@ -6,6 +6,7 @@ use armnn_plugin_api::{Constant, TensorId, TensorInfo};
 
 use super::{Action, Body, Input, LowerError, Lowering, Model, Origin, State, Step, Value, ValueId};
 use crate::graph::{GraphError, constant_tensor};
+use crate::{Tensor, TensorView};
 
 /// What a step is called, reads and writes.
 #[derive(Clone, Debug)]
@@ -80,6 +81,15 @@ impl ModelBuilder {
         self.push_step(operation, Action::Lower(Box::new(lower)))
     }
 
+    /// Adds a step that the host runs by calling `compute`, for results whose shapes follow from the inputs' data.
+    pub fn compute(
+        &mut self,
+        operation: Operation,
+        compute: impl Fn(&[Option<TensorView<'_>>]) -> Result<Vec<Tensor>, LowerError> + Send + Sync + 'static,
+    ) -> Vec<ValueId> {
+        self.push_step(operation, Action::Compute(Box::new(compute)))
+    }
+
     /// Adds a step that runs `then` if its first input, one element, is not zero, and else `otherwise`. The branch
     /// takes the other inputs, and its outputs are the step's.
     pub fn branch(&mut self, operation: Operation, then: Model, otherwise: Model) -> Vec<ValueId> {
@@ -88,6 +98,9 @@ impl ModelBuilder {
 
     /// Adds a step that replaces its inputs by `body`'s outputs for as long as `condition`, given the same inputs,
     /// gives one element that is not zero. The final values are the step's outputs; their shapes may change on the way.
+    ///
+    /// Any further outputs of `body` are stacked along a new first axis, turn by turn, and are further outputs of the
+    /// step. After no turn at all, such an output goes by what the body [declares](Self::declare).
     pub fn repeat(&mut self, operation: Operation, condition: Model, body: Model) -> Vec<ValueId> {
         self.push_step(operation, Action::While { condition, body })
     }

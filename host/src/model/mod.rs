@@ -16,7 +16,7 @@ pub use builder::{ModelBuilder, Operation};
 pub(crate) use lowering::Folder;
 pub use lowering::{LowerError, Lowering};
 
-use crate::{Graph, TensorId};
+use crate::{Graph, Tensor, TensorId, TensorView};
 
 /// A network, ready to be loaded by a [`Runtime`](crate::Runtime). Cloning it is cheap.
 ///
@@ -44,6 +44,7 @@ impl Model {
         for step in &self.0.steps {
             match &step.action {
                 Action::Lower(_) => names.push(step.name.as_str()),
+                Action::Compute(_) => {}
                 Action::If { then: first, otherwise: second } | Action::While { condition: first, body: second } => {
                     names.extend([first, second].into_iter().flat_map(Self::node_names));
                 }
@@ -180,10 +181,23 @@ pub(crate) struct Step {
     pub(crate) action: Action,
 }
 
+impl Step {
+    pub(crate) fn invalid(&self, problem: impl ToString) -> crate::Error {
+        crate::Error::InvalidNode {
+            node: self.name.clone(),
+            operator: self.operator.clone(),
+            problem: problem.to_string(),
+        }
+    }
+}
+
 pub(crate) type LowerFn = dyn Fn(&mut Lowering<'_>) -> Result<Vec<TensorId>, LowerError> + Send + Sync;
+
+pub(crate) type ComputeFn = dyn Fn(&[Option<TensorView<'_>>]) -> Result<Vec<Tensor>, LowerError> + Send + Sync;
 
 pub(crate) enum Action {
     Lower(Box<LowerFn>),
+    Compute(Box<ComputeFn>),
     If { then: Model, otherwise: Model },
     While { condition: Model, body: Model },
 }

@@ -249,6 +249,11 @@ impl<'a> Value<'a> {
         TensorView::from_bytes(self.info().clone(), self.draft.builder.data()[self.id].constant.as_ref()?.bytes()).ok()
     }
 
+    /// Whether an earlier node applies `op` to it.
+    pub(super) fn is_read_by(self, op: &Op) -> bool {
+        self.draft.nodes.contains_key(&(op.encode(), vec![Some(self.id)]))
+    }
+
     /// Whether it is constant, or will be once folded.
     pub(super) fn is_static(self) -> bool {
         self.draft.builder.is_static(self.id)

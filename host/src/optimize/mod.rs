@@ -7,6 +7,7 @@
 mod affine;
 mod broadcasts;
 mod clamps;
+mod composites;
 mod constants;
 mod conversions;
 mod draft;
@@ -47,6 +48,9 @@ const PASSES: &[(&str, Pass)] = &[
     ("cancel-conversions", conversions::cancel),
     ("drop-broadcast", broadcasts::drop_broadcast),
     ("extreme-as-clamp", clamps::from_extreme),
+    ("recognise-activation", composites::activation),
+    ("recognise-layer-norm", composites::layer_norm),
+    ("fold-norm-affine", composites::norm_affine),
     ("sink-transpose", sink::transpose),
     ("sink-reshape", sink::reshape),
     ("fuse-clamp", clamps::fuse),

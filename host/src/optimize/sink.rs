@@ -26,8 +26,10 @@ pub(super) fn transpose(site: Site<'_>, patch: &mut Patch) -> Option<Vec<TensorI
         Some((source, own)) if own == permutation => Some(patch.tap(source)),
         _ => {
             let dims = [&vec![1; rank - operand.shape().rank()][..], &operand.shape()].concat();
-            let cheap =
-                operand.is_static() || moves_nothing(&dims, &back) || 4 * operand.shape().element_count() <= largest;
+            let cheap = operand.is_static()
+                || operand.is_read_by(&Op::Transpose { permutation: back.clone() })
+                || moves_nothing(&dims, &back)
+                || 4 * operand.shape().element_count() <= largest;
             let operand = cheap.then(|| patch.tap(operand))?;
             let aligned = patch.reshape(operand, &dims).ok()?;
             patch.transpose(aligned, &back).ok()

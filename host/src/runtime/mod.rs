@@ -4,9 +4,11 @@
 //! stage starts. Most models are one stage. Each stage is lowered to a graph and compiled to a *plan*, once for each set
 //! of shapes that it meets.
 
+mod cancel;
 mod debug;
 mod evaluate;
 mod frame;
+mod limits;
 mod network;
 mod options;
 mod placement;
@@ -24,7 +26,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use armnn_plugin_api::abi::EntryPoint;
+pub use cancel::Canceller;
 pub use debug::NodeResult;
+pub use limits::Limits;
 pub use network::LoadedNetwork;
 pub use options::LoadOptions;
 pub use placement::{PlacedNode, Placement};

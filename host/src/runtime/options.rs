@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use armnn_plugin_api::Shape;
 
+use super::Limits;
 use super::debug::{DebugCallback, NodeResult};
 use crate::Allocator;
 use crate::optimize::{Observer, Rewrite};
@@ -18,6 +19,7 @@ pub struct LoadOptions {
     pub(super) pins: HashMap<String, String>,
     pub(super) max_rewrites: Option<usize>,
     pub(super) half: bool,
+    pub(super) limits: Limits,
     pub(super) input_shapes: Option<Vec<Shape>>,
     pub(super) allocator: Option<Arc<dyn Allocator>>,
     pub(super) observer: Option<Observer>,
@@ -59,6 +61,12 @@ impl LoadOptions {
     /// The shapes to compile for at once, in place of the model's default ones. Runs can still use others.
     pub fn input_shapes(mut self, shapes: impl IntoIterator<Item = Shape>) -> Self {
         self.input_shapes = Some(shapes.into_iter().collect());
+        self
+    }
+
+    /// Bounds what the model may ask for.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
         self
     }
 

@@ -8,7 +8,7 @@ use armnn_plugin_api::abi::{RawBinding, RawCall, RawSlice};
 
 use super::profile::Recorder;
 use super::threads::Team;
-use super::{Placement, Summary};
+use super::{Canceller, Placement, Summary};
 use crate::backend::{Instance, Program};
 use crate::memory::{Action, Arena, Handles, MemoryPlan, Place, TensorHandleFactoryRegistry};
 use crate::partition::Compiled;
@@ -31,6 +31,7 @@ pub(super) struct Context {
     pub(super) arena: Arena,
     pub(super) team: Option<Team>,
     pub(super) recorder: Option<Recorder>,
+    pub(super) canceller: Canceller,
     /// Since the run began.
     pub(super) copied_bytes: usize,
 }
@@ -98,7 +99,7 @@ impl PlanInstance {
     /// The boundary must be valid, and its outputs overlap nothing.
     unsafe fn act(&mut self, context: &mut Context) -> Result<()> {
         let Self { plan, instances, handles, boundary, bindings } = self;
-        let Context { arena, team, recorder, copied_bytes } = context;
+        let Context { arena, team, recorder, canceller, copied_bytes } = context;
         let (memory, arena) = (&plan.memory, arena.get(plan.memory.arena_bytes)?.as_mut_ptr());
         let bind = |place: &Place, handles: &Handles| match *place {
             Place::Boundary(index) => boundary[index],
@@ -122,9 +123,11 @@ impl PlanInstance {
                         scratch_bytes: scratch.bytes,
                         threads: team.as_ref().map_or(ptr::null(), Team::raw),
                         profiler: recorder.as_ref().map_or(ptr::null(), Recorder::raw),
+                        cancelled: Arc::as_ptr(&canceller.0),
                     };
                     // SAFETY: the caller vouches for the boundary, and the planner keeps apart all that is alive together.
-                    unsafe { instances[partition].run(&call) }?;
+                    let result = unsafe { instances[partition].run(&call) };
+                    canceller.check().and(result)?;
                     recorder.iter_mut().for_each(|recorder| recorder.end_partition(&plan.placement, partition, start));
                 }
                 Action::Copy { ref from, ref to, bytes } => {

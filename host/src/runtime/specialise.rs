@@ -13,7 +13,7 @@ use super::stage::{Guard, Stage};
 use crate::model::{Action, Folder, LowerError, LowerFn, Lowering, Origin, Step, ValueId};
 use crate::optimize::{Optimizer, to_half};
 use crate::partition::{self, Assignment};
-use crate::{Error, Graph, GraphBuilder, Refusal, Result, UnsupportedNode};
+use crate::{Graph, GraphBuilder, Refusal, Result, UnsupportedNode};
 
 /// The stage that starts at step `start`. It ends before control flow, or a step that needs data from within it.
 pub(super) fn specialise(network: &Network, values: &Values<'_>, start: usize) -> Result<Stage> {
@@ -57,14 +57,12 @@ impl Tracer<'_> {
                 tensor => inputs.push(tensor.flatten()),
             }
         }
-        let invalid =
-            |problem| Error::InvalidNode { node: step.name.clone(), operator: step.operator.clone(), problem };
         match lower(&mut Lowering { builder: &mut self.builder, inputs: &inputs, folder: &mut self.boundary }) {
             Ok(outputs) if outputs.len() == step.outputs.len() => {
                 self.tensors.extend(step.outputs.iter().copied().zip(outputs.into_iter().map(Some)));
                 Ok(true)
             }
-            Ok(outputs) => Err(invalid(format!("it has {} outputs, not {}", outputs.len(), step.outputs.len()))),
+            Ok(outputs) => Err(step.invalid(format!("it has {} outputs, not {}", outputs.len(), step.outputs.len()))),
             Err(LowerError::Unsupported(reason)) => {
                 self.unsupported.push(UnsupportedNode {
                     name: step.name.clone(),
@@ -76,7 +74,7 @@ impl Tracer<'_> {
             // The stage will not run, so carry on to find whatever else is unsupported.
             Err(_) if !self.unsupported.is_empty() => self.skip(step),
             Err(LowerError::NeedsData) => Ok(false),
-            Err(LowerError::Invalid(problem)) => Err(invalid(problem)),
+            Err(LowerError::Invalid(problem)) => Err(step.invalid(problem)),
             Err(LowerError::Other(error)) => Err(error),
         }
     }

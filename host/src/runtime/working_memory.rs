@@ -4,7 +4,7 @@ use super::frame::{Frame, Values};
 use super::network::check_inputs;
 use super::plan::Context;
 use super::profile::Recorder;
-use super::{LoadedNetwork, ProfileEvent, Summary};
+use super::{Canceller, LoadedNetwork, ProfileEvent, Summary};
 use crate::memory::Arena;
 use crate::{Error, Result, TensorView, TensorViewMut};
 
@@ -51,6 +51,11 @@ impl WorkingMemory {
             target.bytes.copy_from_slice(result.bytes());
         }
         self.frame.carry_state(body, inputs)
+    }
+
+    /// A handle with which another thread can stop a run.
+    pub fn canceller(&self) -> Canceller {
+        self.context.canceller.clone()
     }
 
     /// Times each kernel and copy of the runs that follow.

@@ -2,7 +2,7 @@
 
 use armnn::model::{Input, ModelBuilder, Operation, ValueId};
 use armnn::ops::{BinaryFunction, Comparison};
-use armnn::{Constant, DataType, Model, TensorInfo, TensorView, WorkingMemory};
+use armnn::{Constant, DataType, Error, Limits, LoadOptions, Model, TensorInfo, TensorView, WorkingMemory};
 
 use crate::support::*;
 
@@ -97,4 +97,36 @@ fn a_damaged_file_gives_an_error_or_a_result_but_no_panic() {
         refused += usize::from(attempt(&damaged).is_err());
     }
     assert!(refused > 100);
+}
+
+/// Counts upwards for ever.
+fn endless() -> Model {
+    let part = |add: f64| {
+        let mut model = ModelBuilder::new();
+        let x = model.input(Input::any("x"));
+        let y = model.lower(Operation::new("step", "Step", [x], 1), move |graph| {
+            let x = graph.input(0)?;
+            Ok(vec![graph.binary_scalar(BinaryFunction::Add, x, add)?])
+        });
+        model.finish([("y", y[0])])
+    };
+    let mut model = ModelBuilder::new();
+    let x = vector(&mut model);
+    let y = model.repeat(Operation::new("loop", "While", [x], 1), part(0.0), part(1.0));
+    model.finish([("y", y[0])])
+}
+
+#[test]
+fn a_run_can_be_cancelled_and_the_next_one_works() {
+    let mut limits = Limits::default();
+    limits.loop_turns = usize::MAX;
+    let network = builder().build().unwrap().load_with(&endless(), &LoadOptions::default().limits(limits)).unwrap();
+    let (mut memory, start) = (network.working_memory(), [TensorView::from_slice([1], &[1]).unwrap()]);
+    let canceller = memory.canceller();
+    std::thread::spawn(move || {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        canceller.cancel();
+    });
+    assert!(matches!(memory.run(&start), Err(Error::Cancelled)));
+    assert_eq!(call(&mut memory, &[-3]), [0.0]);
 }

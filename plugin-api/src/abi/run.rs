@@ -1,5 +1,7 @@
 //! What one run of a program is given.
 
+use std::sync::atomic::AtomicBool;
+
 use abi_stable::StableAbi;
 
 use super::{Opaque, RawBinding, RawSlice, RawStr};
@@ -22,6 +24,8 @@ pub struct RawCall {
     pub threads: *const RawThreads,
     /// Where to report timings, or null if nobody wants them.
     pub profiler: *const RawProfiler,
+    /// Never null. Another thread sets it if the results are no longer wanted; the program may then return at once.
+    pub cancelled: *const AtomicBool,
 }
 
 /// The host's parallel-for.

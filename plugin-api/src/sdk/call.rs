@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::{Part, Result, Threads, memory};
@@ -22,9 +23,15 @@ pub struct Call<'a> {
     pub threads: Threads<'a>,
     /// Present if somebody wants timings.
     pub profiler: Option<Profiler<'a>>,
+    cancelled: Option<&'a AtomicBool>,
 }
 
 impl<'a> Call<'a> {
+    /// Whether the results are no longer wanted. A program may then return at once, with its outputs unwritten.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.is_some_and(|flag| flag.load(Ordering::Relaxed))
+    }
+
     /// The same call, to pass on and still use afterwards.
     pub fn reborrow(&mut self) -> Call<'_> {
         Call { outputs: Outputs(self.outputs.0), scratch: self.scratch, ..*self }
@@ -60,6 +67,7 @@ impl<'a> Call<'a> {
                     start: Instant::now(),
                     _run: PhantomData,
                 }),
+                cancelled: raw.cancelled.as_ref(),
             }
         }
     }
@@ -74,7 +82,7 @@ impl<'a> Call<'a> {
     ) -> Self {
         // SAFETY: the caller vouches for the scratch.
         let scratch = unsafe { host_bytes_mut(&scratch) };
-        Self { inputs: Inputs(inputs), outputs: Outputs(outputs), scratch, threads, profiler: None }
+        Self { inputs: Inputs(inputs), outputs: Outputs(outputs), scratch, threads, profiler: None, cancelled: None }
     }
 }
 

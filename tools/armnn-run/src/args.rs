@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use armnn::{Config, LoadOptions, Runtime, RuntimeBuilder};
+use armnn::{Config, Limits, LoadOptions, Runtime, RuntimeBuilder};
 use clap::{ArgAction, Args, Parser, Subcommand, value_parser};
 
 /// Runs a neural-network model.
@@ -94,6 +94,10 @@ pub(crate) struct RunArgs {
     #[arg(long)]
     fp16_turbo_mode: bool,
 
+    /// Fails the run if a loop in the model takes more turns than this.
+    #[arg(long, value_name = "TURNS", default_value_t = Limits::default().loop_turns)]
+    loop_limit: usize,
+
     /// Runs a node on this backend or not at all.
     #[arg(long = "pin", value_name = "NODE=ID", value_parser = parse_pin)]
     pins: Vec<(String, String)>,
@@ -117,6 +121,9 @@ pub(crate) struct RunArgs {
 impl RunArgs {
     pub(crate) fn load_options(&self, config: &Config) -> LoadOptions {
         let mut options = config.load_options().optimize(!self.no_optimize).reduce_to_f16(self.fp16_turbo_mode);
+        let mut limits = Limits::default();
+        limits.loop_turns = self.loop_limit;
+        options = options.limits(limits);
         if !self.compute.is_empty() {
             options = options.backends(&self.compute);
         }

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .case import Case, CaseError, load_tensors
+from .case import Case, CaseError, MismatchError, load_tensors
 from .compare import case_mismatches
 
 REPOSITORY = Path(__file__).resolve().parents[3]
@@ -17,6 +17,10 @@ TARGET = Path(os.environ.get("CARGO_TARGET_DIR", REPOSITORY / "target"))
 RELEASE_PROGRAM = TARGET / "release" / "armnn-run"
 
 Report = dict[str, Any]
+
+
+class RefusalError(CaseError):
+    """armnn-run ended in an orderly way, with status 1."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,12 @@ class ArmnnRun:
             raise CaseError(f"cannot start {command[0]}: {error.strerror}") from error
         if done.returncode != 0:
             ending = "signal" if done.returncode < 0 else "exit status"
-            raise CaseError(f"{ending} {abs(done.returncode)}: {done.stderr.strip()}")
+            kind = (
+                RefusalError
+                if done.returncode == 1 and "panicked" not in done.stderr
+                else CaseError
+            )
+            raise kind(f"{ending} {abs(done.returncode)}: {done.stderr.strip()}")
         try:
             return dict(json.loads(done.stdout))
         except (TypeError, ValueError) as error:
@@ -59,7 +68,7 @@ class ArmnnRun:
             report = self.run(case, "-w", comma_list(written), *arguments)
             faults = case_mismatches(case, load_tensors(written))
         if faults:
-            raise CaseError("\n".join(faults))
+            raise MismatchError("\n".join(faults))
         return report
 
 

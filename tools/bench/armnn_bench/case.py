@@ -19,6 +19,10 @@ class CaseError(Exception):
     """A case is unusable, or a runtime failed on it."""
 
 
+class MismatchError(CaseError):
+    """A runtime gave other outputs than the case expects."""
+
+
 @dataclass(frozen=True)
 class Case:
     name: str
@@ -54,8 +58,8 @@ def find_models(root: Path) -> list[Path]:
     return sorted(path for suffix in FORMATS for path in root.rglob(f"model.{suffix}"))
 
 
-def numbered_files(folder: Path, stem: str) -> list[Path]:
-    return list(takewhile(Path.is_file, (folder / f"{stem}_{index}.npy" for index in count())))
+def numbered_files(folder: Path, stem: str, suffix: str = "npy") -> list[Path]:
+    return list(takewhile(Path.is_file, (folder / f"{stem}_{index}.{suffix}" for index in count())))
 
 
 def read_atol(description: Path, outputs: int) -> list[float | None]:

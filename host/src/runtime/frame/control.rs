@@ -1,7 +1,9 @@
-//! Runs the steps that hold other models: branches and loops.
+//! Runs the steps that are the host's own: branches, loops, and those whose shapes follow from data.
 
-use super::{Frame, Inputs, Values};
-use crate::model::{Action, Body, Step};
+use armnn_plugin_api::{DataType, Shape, TensorInfo};
+
+use super::{Frame, Inputs, Slot, Values};
+use crate::model::{Action, Body, LowerError, Origin, Step};
 use crate::runtime::network::{Network, check_inputs};
 use crate::runtime::plan::Context;
 use crate::{Error, Model, Result, Tensor, TensorView};
@@ -23,45 +25,135 @@ impl Frame {
         position: usize,
         context: &mut Context,
     ) -> Result<()> {
-        let step = &body.steps[position];
-        let (Action::If { then: first, otherwise: second } | Action::While { condition: first, body: second }) =
-            &step.action
-        else {
-            unreachable!("lowerings run as stages");
-        };
-        let Nested { frames: [first_frame, second_frame], results: [results, next] } = (self.nested.entry(position))
-            .or_insert_with(|| Nested { frames: [Frame::new(first), Frame::new(second)], results: Default::default() });
-        let values = Values { body, slots: &self.slots, inputs: Inputs::Given(inputs) };
-        let arguments: Vec<_> = step.inputs.iter().flatten().map(|&value| values.view(value)).collect();
-        let mut call = |frame: &mut Frame, model: &Model, arguments: &[TensorView<'_>], results: &mut Vec<Tensor>| {
-            check_inputs(model.inputs(), arguments.iter().map(TensorView::info))
-                .map_err(|error| invalid(step, error.to_string()))?;
-            frame.run(network, &model.0, arguments, &mut [], context)?;
-            let values = frame.values(&model.0, arguments);
-            assign_all(results, model.0.outputs.iter().map(|&output| values.view(output)))
-        };
-
-        if let Action::If { .. } = step.action {
-            let (frame, branch) =
-                if truth(step, arguments.first())? { (first_frame, first) } else { (second_frame, second) };
-            call(frame, branch, &arguments[1..], results)?;
-        } else {
-            assign_all(results, arguments.iter().cloned())?;
-            loop {
-                let carried: Vec<_> = results.iter().map(Tensor::view).collect();
-                call(first_frame, first, &carried, next)?;
-                if !truth(step, next.first().map(Tensor::view).as_ref())? {
-                    break;
-                }
-                call(second_frame, second, &carried, next)?;
-                std::mem::swap(results, next);
+        let (step, values) =
+            (&body.steps[position], Values { body, slots: &self.slots, inputs: Inputs::Given(inputs) });
+        let arguments = step.inputs.iter().map(|input| input.map(|value| values.view(value)));
+        let mut computed;
+        let results = match &step.action {
+            Action::Lower(_) => unreachable!("lowerings run as stages"),
+            Action::Compute(compute) => {
+                computed = compute(&arguments.collect::<Vec<_>>()).map_err(|error| match error {
+                    LowerError::Other(error) => error,
+                    problem => step.invalid(problem),
+                })?;
+                &mut computed
             }
-        }
-
+            Action::If { then: first, otherwise: second } | Action::While { condition: first, body: second } => {
+                let new = || Nested { frames: [first, second].map(Frame::new), results: Default::default() };
+                let nested = self.nested.entry(position).or_insert_with(new);
+                let (mut caller, arguments) =
+                    (Caller { step, network, context }, arguments.flatten().collect::<Vec<_>>());
+                match step.action {
+                    Action::If { .. } => nested.branch(&mut caller, [first, second], &arguments)?,
+                    _ => nested.repeat(&mut caller, [first, second], &arguments)?,
+                }
+                &mut nested.results[0]
+            }
+        };
         if results.len() != step.outputs.len() {
-            return Err(invalid(step, format!("it has {} results for {} outputs", results.len(), step.outputs.len())));
+            return Err(step.invalid(format!("it has {} results for {} outputs", results.len(), step.outputs.len())));
         }
-        step.outputs.iter().zip(results).try_for_each(|(output, result)| self.slots[output.0].assign(&result.view()))
+        for (output, result) in step.outputs.iter().zip(results) {
+            let spare = self.slots[output.0].take_memory();
+            self.slots[output.0] = Slot::Computed(std::mem::replace(result, spare));
+        }
+        Ok(())
+    }
+}
+
+/// Runs the models that a step holds.
+struct Caller<'a> {
+    step: &'a Step,
+    network: &'a Network,
+    context: &'a mut Context,
+}
+
+impl Caller<'_> {
+    fn call<'a>(
+        &mut self,
+        frame: &'a mut Frame,
+        model: &'a Model,
+        arguments: &'a [TensorView<'a>],
+    ) -> Result<impl ExactSizeIterator<Item = TensorView<'a>> + use<'a>> {
+        check_inputs(model.inputs(), arguments.iter().map(TensorView::info))
+            .map_err(|error| self.step.invalid(error))?;
+        self.context.canceller.check()?;
+        frame.run(self.network, &model.0, arguments, &mut [], self.context)?;
+        let values = frame.values(&model.0, arguments);
+        Ok(model.0.outputs.iter().map(move |&output| values.view(output)))
+    }
+}
+
+impl Nested {
+    fn branch(&mut self, caller: &mut Caller<'_>, models: [&Model; 2], arguments: &[TensorView<'_>]) -> Result<()> {
+        let chosen = usize::from(!truth(caller.step, arguments.first().cloned())?);
+        assign_all(&mut self.results[0], caller.call(&mut self.frames[chosen], models[chosen], &arguments[1..])?)
+    }
+
+    fn repeat(
+        &mut self,
+        caller: &mut Caller<'_>,
+        [condition, body]: [&Model; 2],
+        arguments: &[TensorView<'_>],
+    ) -> Result<()> {
+        let (Self { frames: [condition_frame, body_frame], results: [results, next] }, step) = (self, caller.step);
+        let stacked =
+            body.0.outputs.get(arguments.len()..).ok_or_else(|| step.invalid("its body has too few outputs"))?;
+        let mut stacks: Vec<_> = stacked.iter().map(|_| Stack::default()).collect();
+        // What a loop only reads may be large, so it is not copied in each turn.
+        let changes =
+            |index: usize| !matches!(body.0.values[body.0.outputs[index].0].origin, Origin::Input(own) if own == index);
+        assign_all(results, arguments.iter().cloned())?;
+        next.resize_with(arguments.len(), Tensor::default);
+        for turn in 0.. {
+            let carried: Vec<_> = results.iter().map(Tensor::view).collect();
+            if !truth(step, caller.call(condition_frame, condition, &carried)?.next())? {
+                break;
+            } else if turn == caller.network.options.limits.loop_turns {
+                return Err(Error::LoopLimit { node: step.name.clone(), limit: turn });
+            }
+            for (index, output) in caller.call(body_frame, body, &carried)?.enumerate() {
+                match index.checked_sub(arguments.len()) {
+                    Some(stack) => stacks[stack].push(step, &output)?,
+                    None if changes(index) => next[index].assign(&output)?,
+                    None => {}
+                }
+            }
+            (0..arguments.len())
+                .filter(|&index| changes(index))
+                .for_each(|index| std::mem::swap(&mut results[index], &mut next[index]));
+        }
+        for (stack, value) in stacks.into_iter().zip(stacked) {
+            results.push(stack.finish(step, body.0.values[value.0].declared.as_ref())?);
+        }
+        Ok(())
+    }
+}
+
+/// What one output of a loop's body has been, turn by turn.
+#[derive(Default)]
+struct Stack {
+    layer: Option<TensorInfo>,
+    layers: usize,
+    bytes: Vec<u8>,
+}
+
+impl Stack {
+    fn push(&mut self, step: &Step, tensor: &TensorView<'_>) -> Result<()> {
+        let first = self.layer.get_or_insert_with(|| tensor.info().clone());
+        if first != tensor.info() {
+            return Err(step.invalid(format!("it cannot stack {} on {first}", tensor.info())));
+        }
+        self.bytes.try_reserve(tensor.bytes().len()).map_err(|error| step.invalid(error))?;
+        self.bytes.extend(tensor.bytes());
+        self.layers += 1;
+        Ok(())
+    }
+
+    fn finish(self, step: &Step, declared: Option<&TensorInfo>) -> Result<Tensor> {
+        let layer = self.layer.or(declared.cloned()).unwrap_or(TensorInfo::new(DataType::F32, []));
+        let shape = Shape::new(&[&[self.layers], &*layer.shape].concat()).map_err(|error| step.invalid(error))?;
+        Tensor::from_bytes(TensorInfo::new(layer.element, shape), &self.bytes)
     }
 }
 
@@ -70,14 +162,10 @@ fn assign_all<'a>(tensors: &mut Vec<Tensor>, sources: impl ExactSizeIterator<Ite
     tensors.iter_mut().zip(sources).try_for_each(|(tensor, source)| tensor.assign(&source))
 }
 
-fn truth(step: &Step, condition: Option<&TensorView<'_>>) -> Result<bool> {
+fn truth(step: &Step, condition: Option<TensorView<'_>>) -> Result<bool> {
     match condition {
         Some(tensor) if tensor.info().shape.element_count() == 1 => Ok(tensor.to_f64()[0] != 0.0),
-        Some(tensor) => Err(invalid(step, format!("the condition must be one element, but is {}", tensor.info()))),
-        None => Err(invalid(step, "there is no condition".into())),
+        Some(tensor) => Err(step.invalid(format!("the condition must be one element, but is {}", tensor.info()))),
+        None => Err(step.invalid("there is no condition")),
     }
-}
-
-fn invalid(step: &Step, problem: String) -> Error {
-    Error::InvalidNode { node: step.name.clone(), operator: step.operator.clone(), problem }
 }

@@ -86,10 +86,13 @@ impl Frame {
         self.begin(body)?;
         let mut position = 0;
         while let Some(step) = body.steps.get(position) {
-            position = match step.action {
-                Action::Lower(_) => self.run_stage(network, body, inputs, bound, position, context)?,
-                _ => self.run_control(network, body, inputs, position, context).map(|()| position + 1)?,
-            };
+            context.canceller.check()?;
+            if let Action::Lower(_) = step.action {
+                position = self.run_stage(network, body, inputs, bound, position, context)?;
+            } else {
+                self.run_control(network, body, inputs, position, context)?;
+                position += 1;
+            }
         }
         Ok(())
     }

@@ -49,6 +49,9 @@ impl Program for Schedule {
             RawBinding::host(start.wrapping_add(slot.offset), slot.bytes)
         };
         for step in &self.steps {
+            if call.is_cancelled() {
+                return Ok(());
+            }
             bindings.clear();
             bindings.extend(step.inputs.iter().chain(&step.outputs).map(bind));
             let (inputs, outputs) = bindings.split_at(step.inputs.len());

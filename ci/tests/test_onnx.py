@@ -1,0 +1,259 @@
+"""ONNX files that the node tests do not cover, through the release build and beside ONNX Runtime."""
+
+from collections import Counter
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import numpy_helper
+
+from armnn_bench.armnn_run import RELEASE_PROGRAM, ArmnnRun, RefusalError
+from armnn_bench.case import Case, save_tensors
+
+PROGRAM = ArmnnRun([str(RELEASE_PROGRAM)])
+RANDOM = np.random.default_rng(5)
+
+
+def normal(*shape):
+    return RANDOM.normal(size=shape).astype(np.float32)
+
+
+def integers(dtype, *shape):
+    return RANDOM.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype)
+
+
+def parse(text, opset=17, **constants):
+    imports = f'"": {opset}, "com.microsoft": 1, "own": 1'
+    model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]> g {text}")
+    for name, value in constants.items():
+        value = np.float32(value) if isinstance(value, float) else value
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+    return model
+
+
+@pytest.fixture
+def agrees(tmp_path):
+    """Checks a model on each backend, and counts CpuRef's kernels."""
+
+    def check(model, *inputs, atol=None):
+        path = tmp_path / "model.onnx"
+        onnx.save(model, path)
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        session = onnxruntime.InferenceSession(path, options)
+        feed = {own.name: given for own, given in zip(session.get_inputs(), inputs, strict=True)}
+        outputs = save_tensors(tmp_path, "out", session.run(None, feed))
+        case = Case("", path, save_tensors(tmp_path, "in", inputs), outputs, [atol] * len(outputs))
+        PROGRAM.check(case)
+        PROGRAM.check(case, "--no-optimize")
+        return Counter(row["kernel"] for row in PROGRAM.check(case, "-cCpuRef", "-e")["profile"])
+
+    return check
+
+
+@pytest.fixture
+def refusal(tmp_path):
+    def message(model, *arguments):
+        path = tmp_path / "model" / "model.onnx"
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(model.SerializeToString())
+        with pytest.raises(RefusalError) as caught:
+            PROGRAM.report("-m", str(path), *arguments)
+        return str(caught.value)
+
+    return message
+
+
+def test_transposes_remain_only_at_the_ends(agrees):
+    model = parse(
+        """(float[n, 4, h, w] x) => (float[] y) {
+            a = Conv<pads = [1, 1, 1, 1]>(x, k)  b = BatchNormalization(a, v, v, v, v)  c = Relu(b)
+            d = Add(c, x)  e = Concat<axis = 1>(d, c)  y = MaxPool<kernel_shape = [2, 2]>(e) }""",
+        k=normal(4, 4, 3, 3),
+        v=abs(normal(4)),
+    )
+    kernels = agrees(model, normal(2, 4, 7, 9))
+    assert kernels["Transpose"] == 2 and kernels["Conv"] == 1 and "Binary.Mul" not in kernels
+
+
+def test_layer_norm_is_recognised(agrees):
+    model = parse(
+        """(float[2, 5, 24] x) => (float[] y) {
+            m = ReduceMean<axes = [-1]>(x)  d = Sub(x, m)  p = Pow(d, two)
+            v = ReduceMean<axes = [-1]>(p)  e = Add(v, eps)  s = Sqrt(e)  n = Div(d, s)
+            t = Mul(n, gamma)  y = Add(t, beta) }""",
+        two=2.0,
+        eps=0.1,
+        gamma=normal(24),
+        beta=normal(24),
+    )
+    assert agrees(model, normal(2, 5, 24)) == {"LayerNorm": 1}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "kernel"),
+    [
+        ("a = Div(x, root) b = Erf(a) c = Add(b, one) d = Mul(x, c) y = Mul(d, half)", "Gelu"),
+        ("a = Div(x, root) b = Erf(a) c = Add(one, b) d = Mul(half, x) y = Mul(d, c)", "Gelu"),
+        ("a = Div(x, three) b = Erf(a) c = Add(b, one) d = Mul(x, c) y = Mul(d, half)", "Erf"),
+        (
+            "a = Pow(x, three) b = Mul(a, cubic) c = Add(x, b) d = Mul(c, slope) e = Tanh(d)"
+            " f = Add(e, one) h = Mul(x, half) y = Mul(h, f)",
+            "GeluTanh",
+        ),
+        ("a = HardSigmoid<alpha = 0.16666667>(x) y = Mul(x, a)", "HardSwish"),
+        ("a = Add(x, three) b = Clip(a, zero, six) c = Mul(x, b) y = Div(c, six)", "HardSwish"),
+    ],
+)
+def test_activations_are_recognised(agrees, nodes, kernel):
+    numbers = {"zero": 0.0, "half": 0.5, "one": 1.0, "three": 3.0, "six": 6.0, "root": 2**0.5}
+    numbers |= {"cubic": 0.044715, "slope": 0.7978845608}
+    kernels = agrees(
+        parse(f"(float[40] x) => (float[] y) {{ {nodes} }}", **numbers), 3 * normal(40)
+    )
+    assert kernels[f"Unary.{kernel}"] == 1 and (kernels.total() == 1) == (kernel != "Erf")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "shape", "weights", "axis"),
+    [
+        ("c = Conv<pads = [1, 1, 1, 1]>(a, k, b) r = Relu(c)", (1, 5, 6, 6), (8, 5, 3, 3), 0),
+        (
+            "c = Conv<group = 8>(a, k, b) r = MaxPool<kernel_shape = [2]>(c)",
+            (2, 8, 9),
+            (8, 1, 3),
+            0,
+        ),
+        ("r = Gemm<transB = 1>(a, k, b)", (3, 20), (8, 20), 0),
+        ("c = MatMul(a, k) r = Add(c, b)", (2, 3, 20), (20, 8), 1),
+    ],
+)
+def test_qdq_products_run_on_integers(agrees, nodes, shape, weights, axis):
+    scales = RANDOM.uniform(0.01, 0.02, 8).astype(np.float32)
+    model = parse(
+        f"""(uint8{list(shape)} x) => (uint8[] y) {{
+            a = DequantizeLinear(x, s, z)  k = DequantizeLinear<axis = {axis}>(w, ws)
+            b = DequantizeLinear<axis = 0>(bias, bs)  {nodes}  y = QuantizeLinear(r, step, z) }}""",
+        s=0.125,
+        z=np.uint8(100),
+        w=integers(np.int8, *weights),
+        ws=scales,
+        bias=integers(np.int16, 8).astype(np.int32),
+        bs=scales / 8,
+        step=1.1,
+    )
+    assert not agrees(model, integers(np.uint8, *shape)).keys() & {"Quantize", "Dequantize"}
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "QLinearAdd(x, s, z, x, t, z, t, z)",
+        "QLinearMul(x, s, z, x, s, z, t, z)",
+        "QLinearSigmoid(x, s, z, s, z)",
+        "QLinearLeakyRelu<alpha = 0.3>(x, s, z, t, z)",
+        "QLinearGlobalAveragePool(x, t, z, s, z)",
+        "QLinearAveragePool<kernel_shape = [3, 3]>(x, t, z, s, z)",
+        "QLinearConcat<axis = 1>(t, z, x, s, z, x, t, z)",
+    ],
+)
+def test_the_quantizers_own_operators(agrees, node):
+    text = f"(uint8[1, 3, 5, 5] x) => (uint8[] y) {{ y = com.microsoft.{node} }}"
+    agrees(parse(text, s=0.0171, t=0.0437, z=np.uint8(120)), integers(np.uint8, 1, 3, 5, 5))
+
+
+def test_the_optimizers_own_operators(agrees):
+    model = parse(
+        """(float[1, 3, 8] x, uint8[3, 8] q) => (float[] y, float[] p) {
+            a = com.microsoft.BiasGelu(x, v)  b = com.microsoft.FastGelu(a)
+            y = com.microsoft.SkipLayerNormalization(b, x, v, v, v)
+            p = com.microsoft.QGemm<transB = 1>(q, s, z, q, s, z, bias) }""",
+        v=normal(8),
+        s=0.02,
+        z=np.uint8(7),
+        bias=np.int32([5000, -9000, 3]),
+    )
+    agrees(model, normal(1, 3, 8), integers(np.uint8, 3, 8))
+
+
+COUNTING = """(int64 turns) => (float[] sum, float[] all) {
+    sum, all = Loop(turns, "", one) <body = b (int64 i, bool c, float s) => (bool d, float t, float u) {
+        d = Identity(c)  t = Add(s, one)  u = Mul(s, s) }> }"""
+
+
+@pytest.mark.parametrize("turns", [0, 1, 7])
+def test_a_loop_stacks_its_outputs(agrees, turns):
+    agrees(parse(COUNTING, one=1.0), np.array(turns))
+
+
+def test_a_loop_has_a_limit(refusal, tmp_path):
+    (turns,) = save_tensors(tmp_path, "in", [np.array(2**62)])
+    message = refusal(parse(COUNTING, one=1.0), "-d", str(turns), "--loop-limit", "50")
+    assert "after 50 turns" in message
+
+
+def test_shapes_can_follow_from_data(agrees):
+    model = parse(
+        """(float[n] x) => (float[] y) {
+            m = Greater(x, zero)  i = NonZero(m)  g = Gather(x, i)  s = Shape<start = 1>(g)
+            k = Div(s, two)  y, j = TopK(g, k) }""",
+        zero=0.0,
+        two=np.int64(2),
+    )
+    agrees(model, normal(31))
+
+
+def test_local_functions_take_attributes(agrees):
+    model = parse(
+        """(float[4] x) => (float[] y) { a = own.f<slope = 0.25>(x)  y = own.f<slope = 3.0>(a) }
+        <domain: "own", opset_import: ["": 17]>
+        f <slope> (p) => (q) { q = LeakyRelu<alpha: float = @slope>(p) }"""
+    )
+    agrees(model, np.float32([-4, -1, 0, 2]))
+
+
+def test_all_unsupported_operators_are_listed(refusal):
+    message = refusal(parse("(float[2, 2] x) => (float[] y) { a = Det(x)  y = own.Magic(a) }"))
+    assert (
+        "Det of domain ai.onnx, opset 17" in message and "Magic of domain own, opset 1" in message
+    )
+
+
+def test_nesting_has_a_limit(refusal):
+    text = """(float[1] x) => (float[] y) { y = own.f(x) }
+        <domain: "own", opset_import: ["own": 1]> f (p) => (q) { q = own.f(p) }"""
+    assert "more than 32 deep" in refusal(parse(text))
+
+
+def external(location):
+    model = parse("(float[4] x) => (float[] y) { y = Add(x, weights) }", weights=normal(4))
+    onnx.external_data_helper.set_external_data(model.graph.initializer[0], location, offset=4)
+    model.graph.initializer[0].ClearField("raw_data")
+    return model
+
+
+def test_external_data_is_read(tmp_path):
+    weights = normal(5)
+    (tmp_path / "data.bin").write_bytes(weights.tobytes())
+    (tmp_path / "model.onnx").write_bytes(external("data.bin").SerializeToString())
+    expected = save_tensors(tmp_path, "out", [weights[1:]])
+    PROGRAM.check(Case("", tmp_path / "model.onnx", [], expected, [0.0]))
+
+
+@pytest.mark.parametrize(
+    ("location", "cause"),
+    [
+        ("missing.bin", "No such file"),
+        ("short.bin", "it has 19 bytes"),
+        ("../beside.bin", "outside the model's folder"),
+        ("link.bin", "outside the model's folder"),
+    ],
+)
+def test_bad_external_data_is_named(refusal, tmp_path, location, cause):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "short.bin").write_bytes(bytes(19))
+    (tmp_path / "beside.bin").write_bytes(bytes(20))
+    (tmp_path / "model" / "link.bin").symlink_to(tmp_path / "beside.bin")
+    message = refusal(external(location))
+    assert cause in message and location in message and "`weights`" in message

@@ -1,0 +1,69 @@
+//! Reads ONNX files.
+//!
+//! `graph` turns each node into a step of the model, `control` does so for those that hold graphs, and `ops` lowers
+//! the steps to nodes.
+
+mod control;
+mod graph;
+mod ops;
+mod proto;
+mod tensor;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use armnn_plugin_api::Constant;
+use prost::Message;
+use prost::bytes::Bytes;
+
+use super::ImportError;
+use crate::{Model, UnsupportedNode};
+
+type Result<T> = std::result::Result<T, ImportError>;
+
+fn damaged(problem: impl ToString) -> ImportError {
+    ImportError::Damaged { format: "ONNX", problem: problem.to_string() }
+}
+
+/// ONNX has no magic number, but every writer starts with the IR version, which is small.
+pub(super) fn is_onnx(file: &[u8]) -> bool {
+    matches!(file, [0x08, 1..=0x3F, ..])
+}
+
+/// What all the graphs of a file share.
+struct File<'a> {
+    model: &'a proto::Model,
+    /// Where external data is. A model from memory has none.
+    folder: Option<&'a Path>,
+    /// The real paths of that folder, and of the one that the model's file is in.
+    homes: Vec<PathBuf>,
+    external: RefCell<HashMap<PathBuf, Constant>>,
+    /// Functions can call each other, so the file's size is no bound on this.
+    nodes_read: Cell<usize>,
+    unsupported: RefCell<Vec<UnsupportedNode>>,
+    /// Nodes that a plugin might take. They are listed only beside those that nothing can.
+    custom: RefCell<Vec<UnsupportedNode>>,
+}
+
+pub(super) fn import(bytes: &Constant, path: Option<&Path>) -> Result<Model> {
+    struct Owner(Constant);
+    impl AsRef<[u8]> for Owner {
+        fn as_ref(&self) -> &[u8] {
+            self.0.bytes()
+        }
+    }
+    // Tensors' data then stays in the file.
+    let model = proto::Model::decode(Bytes::from_owner(Owner(bytes.clone()))).map_err(damaged)?;
+    let (external, nodes_read, unsupported, custom) = Default::default();
+    let folder =
+        path.and_then(Path::parent).map(|folder| if folder.as_os_str().is_empty() { Path::new(".") } else { folder });
+    let real_parent = path.and_then(|path| Some(path.canonicalize().ok()?.parent()?.to_owned()));
+    let homes = folder.and_then(|folder| folder.canonicalize().ok()).into_iter().chain(real_parent).collect();
+    let file = File { model: &model, folder, homes, external, nodes_read, unsupported, custom };
+    let imported = graph::main(&file, model.graph.as_ref().ok_or_else(|| damaged("it has no graph"))?);
+    match file.unsupported.take() {
+        none if none.is_empty() => imported,
+        nodes => Err(ImportError::Operators([nodes, file.custom.take()].concat())),
+    }
+}

@@ -1,0 +1,183 @@
+//! Quantized operators. ONNX's integers are plain, and get their scales here for as long as a node needs them.
+
+use armnn_plugin_api::ops::{Bounds, Hybrid, ReduceFunction, Rounding};
+use armnn_plugin_api::{DataType, ElementType, Op, Quantization, TensorId};
+
+use super::products::{convolve, with_vectors};
+use super::{Result, Site, calc, qdq, unimplemented};
+
+/// The element type that the inputs at `scale` and `zero` describe. Several values lie along `axis`.
+pub(super) fn element(
+    site: &mut Site<'_, '_>,
+    data_type: DataType,
+    scale: Option<usize>,
+    zero: usize,
+    axis: usize,
+) -> Result<ElementType> {
+    let mut values = |index: Option<usize>, default: f64| match index.filter(|&index| site.given(index).is_some()) {
+        Some(index) => site.data(index).map(|data| data.view().to_f64()),
+        None => Ok(vec![default]),
+    };
+    let (scales, zeros) = (values(scale, 1.0)?, values(Some(zero), 0.0)?);
+    let count = scales.len().max(zeros.len());
+    if count == 1 {
+        return Ok(ElementType::quantized(data_type, scales[0] as f32, zeros[0] as i32));
+    }
+    let scales = scales.iter().cycle().take(count).map(|&scale| scale as f32).collect();
+    let zero_points = zeros.iter().cycle().take(count).map(|&zero| zero as i32).collect();
+    Ok(ElementType { data_type, quantization: Some(Quantization::PerAxis { axis, scales, zero_points }) })
+}
+
+/// An integer input with the scale and zero point that follow it.
+pub(super) fn labelled(site: &mut Site<'_, '_>, index: usize, axis: usize) -> Result {
+    let input = site.input(index)?;
+    let element = element(site, site.type_of(input), Some(index + 1), index + 2, axis)?;
+    Ok(site.cast(input, element)?)
+}
+
+pub(super) fn plain(site: &mut Site<'_, '_>, tensor: TensorId) -> Result {
+    let data_type = site.type_of(tensor);
+    Ok(site.cast(tensor, data_type)?)
+}
+
+/// The element type that inputs 1 and 2 give, if they are known before the run and are ones that a tensor can have.
+fn fixed_element(site: &mut Site<'_, '_>, data_type: DataType) -> Result<Option<ElementType>> {
+    let (x, scale) = (site.input(0)?, site.input(1)?);
+    let known = [Some(scale), site.given(2)].into_iter().flatten().all(|input| site.is_static(input));
+    if !known || site.node.flag("block_size") || site.type_of(scale) != DataType::F32 || site.rank(scale) > 1 {
+        return Ok(None);
+    }
+    let axis = if site.shape(scale).element_count() > 1 { site.axis_of(x, "axis", 1)? } else { 0 };
+    let usable = |element: &ElementType| {
+        element.quantization.iter().flat_map(Quantization::scales).all(|&scale| scale > 0.0 && scale.is_finite())
+    };
+    Ok(Some(element(site, data_type, Some(1), 2, axis)?).filter(usable))
+}
+
+/// A scale or a zero point as floats that broadcast against the first input.
+fn spread(site: &mut Site<'_, '_>, parameter: TensorId, float: DataType) -> Result {
+    let (x, parameter) = (site.input(0)?, site.cast(parameter, float)?);
+    if site.shape(parameter).element_count() == 1 {
+        return Ok(site.reshape(parameter, &[])?);
+    }
+    let (axis, shape, block) = (site.axis_of(x, "axis", 1)?, site.shape(x), site.count("block_size", 0)?);
+    if block == 0 {
+        return site.along(parameter, axis, shape.rank());
+    }
+    let cells = site.positions(DataType::I64, shape[axis], 1)?;
+    let blocks = calc!(site, Div(cells, { block as f64 }));
+    Ok(site.add(Op::Gather { axis, batch_dims: 0 }, [parameter, blocks])?)
+}
+
+pub(super) fn quantize(site: &mut Site<'_, '_>) -> Result {
+    let ([x, scale], zero) = (site.inputs()?, site.given(2));
+    let data_type = site.type_named("output_dtype", zero.map_or(DataType::U8, |zero| site.type_of(zero)))?;
+    if let Some(element) = fixed_element(site, data_type)?.filter(|_| site.type_of(x) == DataType::F32) {
+        let quantized = qdq::quantize(site, x, element)?;
+        return plain(site, quantized);
+    }
+    let float = site.type_named("precision", site.type_of(scale))?;
+    let (x, scale) = (site.cast(x, float)?, spread(site, scale, float)?);
+    let steps = calc!(site, Round(Div(x, scale)));
+    let mut stored = site.cast(steps, DataType::F32)?;
+    if let Some(zero) = zero {
+        stored = calc!(site, Add(stored, { spread(site, zero, DataType::F32)? }));
+    }
+    Ok(site.cast(stored, data_type)?)
+}
+
+pub(super) fn dequantize(site: &mut Site<'_, '_>) -> Result {
+    let [x, scale] = site.inputs()?;
+    let float = site.type_named("output_dtype", site.type_of(scale))?;
+    if let Some(element) = fixed_element(site, site.type_of(x))? {
+        let quantized = site.cast(x, element)?;
+        return Ok(site.add_as(Op::Dequantize, [quantized], float)?);
+    }
+    let mut centred = site.cast(x, DataType::F32)?;
+    if let Some(zero) = site.given(2) {
+        centred = calc!(site, Sub(centred, { spread(site, zero, DataType::F32)? }));
+    }
+    let real = calc!(site, Mul(centred, { spread(site, scale, DataType::F32)? }));
+    Ok(site.cast(real, float)?)
+}
+
+pub(super) fn quantize_dynamically(site: &mut Site<'_, '_>) -> Result<Vec<TensorId>> {
+    let x = site.input(0)?;
+    let axes: Vec<_> = (0..site.rank(x)).collect();
+    let mut extreme = |function| site.reduce(function, x, &axes).and_then(|extreme| site.reshape(extreme, &[]));
+    let (least, greatest) = (extreme(ReduceFunction::Min)?, extreme(ReduceFunction::Max)?);
+    let range = calc!(site, Sub(Max(greatest, 0.0), Min(least, 0.0)));
+    let scale = calc!(site, Where(Equal(range, 0.0), 1.0, Div(range, 255.0)));
+    let zero = calc!(site, Round(Min(Div(Neg(Min(least, 0.0)), scale), 255.0)));
+    let stored = calc!(site, Add(Round(Div(x, scale)), zero));
+    Ok(vec![site.cast(stored, DataType::U8)?, scale, site.cast(zero, DataType::U8)?])
+}
+
+pub(super) fn linear_conv(site: &mut Site<'_, '_>) -> Result {
+    let (x, weights, bias) = (labelled(site, 0, 1)?, labelled(site, 3, 0)?, site.given(8));
+    let output = element(site, site.type_of(site.input(7)?), Some(6), 7, 1)?;
+    let result = convolve(site, x, weights, bias, output)?;
+    plain(site, result)
+}
+
+pub(super) fn linear_matmul(site: &mut Site<'_, '_>) -> Result {
+    let columns = site.rank(site.input(3)?).saturating_sub(1);
+    let (inputs, output) = (
+        [labelled(site, 0, 0)?, labelled(site, 3, columns)?],
+        element(site, site.type_of(site.input(7)?), Some(6), 7, 0)?,
+    );
+    let result = with_vectors(site, inputs, |site, matrices| multiply(site, matrices, output))?;
+    plain(site, result)
+}
+
+/// Only a `FullyConnected` takes a scale for each column.
+fn multiply(site: &mut Site<'_, '_>, [a, b]: [TensorId; 2], output: ElementType) -> Result {
+    let rounding = Rounding::F32Even;
+    match [a, b].map(|input| site.info(input).element.per_tensor().is_some()) {
+        [true, true] => {
+            Ok(site.add_as(Op::MatMul { transpose_a: false, transpose_b: false, rounding }, [a, b], output)?)
+        }
+        [true, false] if site.rank(b) == 2 => {
+            let weights = site.transpose_matrices(b)?;
+            Ok(site.add_as(
+                Op::FullyConnected { rounding, hybrid: Hybrid::Off, clamp: Bounds::NONE },
+                [a, weights],
+                output,
+            )?)
+        }
+        _ => unimplemented("a scale for each row, or for each column of several matrices,"),
+    }
+}
+
+/// The input's zero point mostly comes from `DynamicQuantizeLinear`, so it is taken off the sums afterwards.
+pub(super) fn matmul_integer(site: &mut Site<'_, '_>) -> Result {
+    let inputs = site.inputs()?;
+    with_vectors(site, inputs, |site, [a, b]| {
+        let unit = ElementType::quantized(site.type_of(a), 1.0, 0);
+        let centred = element(site, site.type_of(b), None, 3, site.rank(b).saturating_sub(1))?;
+        let matrices = [site.cast(a, unit.clone())?, site.cast(b, centred)?];
+        let sums = multiply(site, matrices, DataType::I32.into())?;
+        let Some(zero) = site.given(2) else { return Ok(sums) };
+        let depth = site.shape(a)[site.rank(a) - 1];
+        let ones = site.filled(unit, 1.0, &[1, depth])?;
+        let (totals, mut zero) =
+            (multiply(site, [ones, matrices[1]], DataType::I32.into())?, site.cast(zero, DataType::I32)?);
+        if site.rank(zero) == 1 {
+            zero = site.unsqueeze(zero, 1)?;
+        }
+        Ok(calc!(site, Sub(sums, Mul(totals, zero))))
+    })
+}
+
+/// The input is centred in 16 bits, so that its zero point need not be known before the run.
+pub(super) fn conv_integer(site: &mut Site<'_, '_>) -> Result {
+    let [x, weights] = site.inputs()?;
+    let mut centred = site.cast(x, DataType::I16)?;
+    if let Some(zero) = site.given(2) {
+        centred = calc!(site, Sub(centred, { site.cast(zero, DataType::I16)? }));
+    }
+    let element = element(site, site.type_of(weights), None, 3, 0)?;
+    let (x, weights) =
+        (site.cast(centred, ElementType::quantized(DataType::I16, 1.0, 0))?, site.cast(weights, element)?);
+    convolve(site, x, weights, None, DataType::I32.into())
+}

@@ -1,0 +1,80 @@
+//! Fourier transforms and windows.
+
+use std::f64::consts::TAU;
+
+use armnn_plugin_api::ops::PadMode;
+use armnn_plugin_api::{DataType, Op, TensorId};
+
+use super::{Result, Site, calc, invalid};
+
+pub(super) fn window(site: &mut Site<'_, '_>) -> Result {
+    let ([size], node) = (site.fixed_sizes(0)?, site.node);
+    let [level, first, second] = match node.name.as_str() {
+        "BlackmanWindow" => [0.42, 0.5, 0.08],
+        "HammingWindow" => [25.0 / 46.0, 21.0 / 46.0, 0.0],
+        _ => [0.5, 0.5, 0.0],
+    };
+    let period = size as f64 - if node.int("periodic", 1) != 0 { 0.0 } else { 1.0 };
+    let angles = calc!(site, Mul({ site.positions(DataType::F64, size, 1)? }, { TAU / period }));
+    let values = calc!(site, Add(Sub(level, Mul(Cos(angles), first)), Mul(Cos(Mul(angles, 2.0)), second)));
+    let data_type = site.type_named("output_datatype", DataType::F32)?;
+    Ok(site.cast(values, data_type)?)
+}
+
+/// Cuts an axis, or pads it with zeros.
+fn fit(site: &mut Site<'_, '_>, x: TensorId, axis: usize, length: usize) -> Result {
+    let (size, mut pads) = (site.shape(x)[axis], vec![[0; 2]; site.rank(x)]);
+    pads[axis][1] = length.saturating_sub(size);
+    let cut = site.narrow(x, axis, 0, length.min(size))?;
+    Ok(site.pad(cut, PadMode::Constant, &pads, None)?)
+}
+
+pub(super) fn fourier(site: &mut Site<'_, '_>) -> Result {
+    let (x, node) = (site.input(0)?, site.node);
+    let (rank, inverse, one_sided) = (site.rank(x), node.flag("inverse"), node.flag("onesided"));
+    let axis = match site.given(2) {
+        Some(_) => site.axis_input(2, rank)?,
+        None => site.axis_of(x, "axis", if node.opset < 20 { 1 } else { -2 })?,
+    };
+    let (last, size) = (site.axis(-2, rank)?, site.shape(x)[axis]);
+    let whole = if inverse && one_sided { 2 * size.saturating_sub(1) } else { size };
+    let length = site.given(1).map_or(Ok([whole]), |_| site.fixed_sizes(1))?[0];
+    let mut rows = site.move_axis(x, axis, last)?;
+    if inverse && one_sided {
+        // The mirrored half adds as much to the real part as the given one does.
+        let (half, data_type) = (fit(site, rows, last, length / 2 + 1)?, site.type_of(x));
+        let bins = site.positions(DataType::I64, length / 2 + 1, 2)?;
+        let mirrored = calc!(site, And(Greater(bins, 0.0), Less(Mul(bins, 2.0), { length as f64 })));
+        rows = calc!(site, Mul(half, Add({ site.cast(mirrored, data_type)? }, 1.0)));
+    }
+    let rows = fit(site, rows, last, length)?;
+    let result = site.add(Op::Fourier { inverse }, [rows])?;
+    let result = match (one_sided, inverse) {
+        (true, false) => site.narrow(result, last, 0, length / 2 + 1)?,
+        (true, true) => site.narrow(result, last + 1, 0, 1)?,
+        _ => result,
+    };
+    Ok(site.move_axis(result, last, axis)?)
+}
+
+pub(super) fn short_time(site: &mut Site<'_, '_>) -> Result {
+    let (signal, [step], window) = (site.input(0)?, site.fixed_sizes(1)?, site.given(2));
+    let signal = if site.rank(signal) == 2 { site.unsqueeze(signal, 2)? } else { signal };
+    let size = site.shape(signal).get(1).copied().unwrap_or(0);
+    let default = window.map_or(size, |window| site.shape(window).element_count());
+    let [length] = site.given(3).map_or(Ok([default]), |_| site.fixed_sizes(3))?;
+    if step == 0 || length > size {
+        return invalid(format!("{size} samples hold no frames of {length} in steps of {step}"));
+    }
+    let starts = calc!(site, Mul({ site.positions(DataType::I64, (size - length) / step + 1, 2)? }, { step as f64 }));
+    let places = calc!(site, Add(starts, { site.positions(DataType::I64, length, 1)? }));
+    let mut frames = site.add(Op::Gather { axis: 1, batch_dims: 0 }, [signal, places])?;
+    if let Some(window) = window {
+        frames = calc!(site, Mul(frames, { site.along(window, 0, 2)? }));
+    }
+    let (spectra, bins) = (
+        site.add(Op::Fourier { inverse: false }, [frames])?,
+        if site.node.int("onesided", 1) != 0 { length / 2 + 1 } else { length },
+    );
+    Ok(site.narrow(spectra, 2, 0, bins)?)
+}

@@ -1,0 +1,196 @@
+//! An operator at its place in the graph that is being built, and a notation for arithmetic.
+
+use std::ops::{Deref, DerefMut};
+
+use armnn_plugin_api::ops::{BinaryFunction, Comparison};
+use armnn_plugin_api::{DataType, Op, TensorId};
+
+use super::{Operator, Result, invalid};
+use crate::import::onnx::tensor::data_type;
+use crate::model::{LowerError, Lowering};
+
+/// It dereferences to the [`Lowering`].
+pub(in crate::import::onnx) struct Site<'a, 'b> {
+    pub(super) node: &'a Operator,
+    graph: &'a mut Lowering<'b>,
+}
+
+impl<'a, 'b> Site<'a, 'b> {
+    pub(super) fn new(node: &'a Operator, graph: &'a mut Lowering<'b>) -> Self {
+        Self { node, graph }
+    }
+
+    /// Lowers the same node as if it had other inputs.
+    pub(super) fn with_inputs(
+        &mut self,
+        inputs: &[Option<TensorId>],
+        lower: impl FnOnce(&mut Site<'_, '_>) -> Result,
+    ) -> Result {
+        let Lowering { builder, folder, .. } = self.graph;
+        lower(&mut Site::new(self.node, &mut Lowering { builder, inputs, folder: *folder }))
+    }
+
+    pub(super) fn rank(&self, tensor: TensorId) -> usize {
+        self.shape(tensor).rank()
+    }
+
+    pub(super) fn type_of(&self, tensor: TensorId) -> DataType {
+        self.info(tensor).data_type()
+    }
+
+    /// An input that may be absent, which exporters also write as an empty tensor.
+    pub(super) fn given(&self, index: usize) -> Option<TensorId> {
+        self.optional_input(index).filter(|&input| self.shape(input).element_count() > 0)
+    }
+
+    /// The axis of a tensor that an attribute names.
+    pub(super) fn axis_of(&self, tensor: TensorId, name: &str, default: i64) -> Result<usize> {
+        Ok(self.axis(self.node.int(name, default), self.rank(tensor))?)
+    }
+
+    /// A list that older opsets have as an attribute, and newer ones as an input.
+    pub(super) fn list(&mut self, name: &str, index: usize) -> Result<Option<Vec<i64>>> {
+        match self.node.ints(name) {
+            Some(values) => Ok(Some(values.to_vec())),
+            None => self.optional_input(index).map(|_| self.integers(index)).transpose(),
+        }
+    }
+
+    /// The axes that a list names, in its own order; or without one, all.
+    pub(super) fn listed_axes(&self, listed: Option<&[i64]>, rank: usize) -> Result<Vec<usize>> {
+        listed.map_or(Ok((0..rank).collect()), |axes| axes.iter().map(|&axis| Ok(self.axis(axis, rank)?)).collect())
+    }
+
+    /// An attribute that counts something.
+    pub(super) fn count(&self, name: &str, default: i64) -> Result<usize> {
+        usize::try_from(self.node.int(name, default)).or_else(|_| invalid(format!("`{name}` is negative")))
+    }
+
+    /// An attribute with `len` counts, each `default` if it is absent.
+    pub(super) fn counts(&self, name: &str, len: usize, default: usize) -> Result<Vec<usize>> {
+        let Some(values) = self.node.ints(name).filter(|values| !values.is_empty()) else {
+            return Ok(vec![default; len]);
+        };
+        let counts: Option<Vec<_>> =
+            values.iter().map(|&value| u32::try_from(value).ok().map(|count| count as usize)).collect();
+        counts
+            .filter(|counts| counts.len() == len)
+            .map_or_else(|| invalid(format!("`{name}` must be {len} counts, but is {values:?}")), Ok)
+    }
+
+    /// The data type that an attribute names.
+    pub(super) fn type_named(&self, name: &str, default: DataType) -> Result<DataType> {
+        match self.node.int(name, 0) {
+            0 => Ok(default),
+            code => data_type(code).map_err(LowerError::Unsupported),
+        }
+    }
+
+    /// The one value of an input that is known before the run, if it is.
+    pub(super) fn known_scalar(&mut self, index: usize) -> Result<Option<f64>> {
+        let known =
+            self.optional_input(index).filter(|&input| self.is_static(input) && self.shape(input).element_count() == 1);
+        known.map(|_| Ok(self.data(index)?.view().to_f64()[0])).transpose()
+    }
+
+    /// Views a vector as lying along one of `rank` axes.
+    pub(super) fn along(&mut self, vector: TensorId, axis: usize, rank: usize) -> Result {
+        let dims = [vec![self.shape(vector).element_count()], vec![1; rank.saturating_sub(axis + 1)]].concat();
+        Ok(self.reshape(vector, &dims)?)
+    }
+
+    /// Two terms as tensors: a number takes the type of the other.
+    fn pair(&mut self, a: Term, b: Term) -> Result<[TensorId; 2]> {
+        Ok(match (a, b) {
+            (Term::Tensor(a), Term::Tensor(b)) => [a, b],
+            (Term::Tensor(a), Term::Number(b)) => [a, self.number_like(a, b)?],
+            (Term::Number(a), Term::Tensor(b)) => [self.number_like(b, a)?, b],
+            _ => unreachable!("a formula has a tensor in each of its parts"),
+        })
+    }
+
+    pub(super) fn number_like(&mut self, tensor: TensorId, value: f64) -> Result {
+        let data_type = self.type_of(tensor);
+        Ok(self.scalar(data_type, value)?)
+    }
+
+    pub(super) fn combine(&mut self, function: impl Combine, a: impl Into<Term>, b: impl Into<Term>) -> Result {
+        let inputs = self.pair(a.into(), b.into())?;
+        Ok(self.add(function.op(), inputs)?)
+    }
+
+    pub(super) fn choose(&mut self, condition: TensorId, a: impl Into<Term>, b: impl Into<Term>) -> Result {
+        let [a, b] = self.pair(a.into(), b.into())?;
+        Ok(self.add(Op::Select, [condition, a, b])?)
+    }
+}
+
+impl<'b> Deref for Site<'_, 'b> {
+    type Target = Lowering<'b>;
+
+    fn deref(&self) -> &Self::Target {
+        self.graph
+    }
+}
+
+impl DerefMut for Site<'_, '_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        self.graph
+    }
+}
+
+pub(super) enum Term {
+    Tensor(TensorId),
+    Number(f64),
+}
+
+impl From<TensorId> for Term {
+    fn from(tensor: TensorId) -> Self {
+        Self::Tensor(tensor)
+    }
+}
+
+impl From<f64> for Term {
+    fn from(number: f64) -> Self {
+        Self::Number(number)
+    }
+}
+
+pub(super) trait Combine {
+    fn op(self) -> Op;
+}
+
+impl Combine for BinaryFunction {
+    fn op(self) -> Op {
+        Op::binary(self)
+    }
+}
+
+impl Combine for Comparison {
+    fn op(self) -> Op {
+        Op::Compare { function: self }
+    }
+}
+
+/// Adds the nodes of a formula, as in `calc!(site, Mul(x, Tanh(Add(y, 1.0))))`, and gives its tensor.
+///
+/// Functions are unary or binary ones, comparisons, and `Where`. Terms are names, numbers, or expressions in braces.
+macro_rules! calc {
+    ($site:ident, Where($c:tt $(($($cs:tt)*))?, $a:tt $(($($as:tt)*))?, $b:tt $(($($bs:tt)*))?)) => {{
+        let (condition, a, b) = (calc!($site, $c $(($($cs)*))?), calc!($site, $a $(($($as)*))?), calc!($site, $b $(($($bs)*))?));
+        $site.choose(condition, a, b)?
+    }};
+    ($site:ident, $function:ident($a:tt $(($($as:tt)*))?, $b:tt $(($($bs:tt)*))?)) => {{
+        #[allow(unused_imports)]
+        use armnn_plugin_api::ops::{BinaryFunction::*, Comparison::*};
+        let (a, b) = (calc!($site, $a $(($($as)*))?), calc!($site, $b $(($($bs)*))?));
+        $site.combine($function, a, b)?
+    }};
+    ($site:ident, $function:ident($a:tt $(($($as:tt)*))?)) => {{
+        let input = calc!($site, $a $(($($as)*))?);
+        $site.unary(armnn_plugin_api::ops::UnaryFunction::$function, input)?
+    }};
+    ($site:ident, { $term:expr }) => { $term };
+    ($site:ident, $term:tt) => { $term };
+}
+pub(super) use calc;

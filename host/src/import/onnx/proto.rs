@@ -1,0 +1,177 @@
+//! The fields of ONNX's messages that we read.
+
+use prost::Message;
+use prost::bytes::Bytes;
+
+#[derive(Message)]
+pub(super) struct Model {
+    #[prost(message, optional, tag = "7")]
+    pub(super) graph: Option<Graph>,
+    #[prost(message, repeated, tag = "8")]
+    pub(super) opsets: Vec<Opset>,
+    #[prost(message, repeated, tag = "25")]
+    pub(super) functions: Vec<Function>,
+}
+
+#[derive(Message)]
+pub(super) struct Opset {
+    #[prost(string, tag = "1")]
+    pub(super) domain: String,
+    #[prost(int64, tag = "2")]
+    pub(super) version: i64,
+}
+
+#[derive(Message)]
+pub(super) struct Function {
+    #[prost(string, tag = "1")]
+    pub(super) name: String,
+    #[prost(string, repeated, tag = "4")]
+    pub(super) inputs: Vec<String>,
+    #[prost(string, repeated, tag = "5")]
+    pub(super) outputs: Vec<String>,
+    #[prost(message, repeated, tag = "7")]
+    pub(super) nodes: Vec<Node>,
+    #[prost(message, repeated, tag = "9")]
+    pub(super) opsets: Vec<Opset>,
+    #[prost(string, tag = "10")]
+    pub(super) domain: String,
+    #[prost(message, repeated, tag = "11")]
+    pub(super) defaults: Vec<Attribute>,
+    #[prost(string, tag = "13")]
+    pub(super) overload: String,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct Graph {
+    #[prost(message, repeated, tag = "1")]
+    pub(super) nodes: Vec<Node>,
+    #[prost(message, repeated, tag = "5")]
+    pub(super) initializers: Vec<Tensor>,
+    #[prost(message, repeated, tag = "11")]
+    pub(super) inputs: Vec<Value>,
+    #[prost(message, repeated, tag = "12")]
+    pub(super) outputs: Vec<Value>,
+    #[prost(message, repeated, tag = "13")]
+    pub(super) values: Vec<Value>,
+    #[prost(message, repeated, tag = "15")]
+    pub(super) sparse_initializers: Vec<Sparse>,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct Node {
+    #[prost(string, repeated, tag = "1")]
+    pub(super) inputs: Vec<String>,
+    #[prost(string, repeated, tag = "2")]
+    pub(super) outputs: Vec<String>,
+    #[prost(string, tag = "3")]
+    pub(super) name: String,
+    #[prost(string, tag = "4")]
+    pub(super) operator: String,
+    #[prost(message, repeated, tag = "5")]
+    pub(super) attributes: Vec<Attribute>,
+    #[prost(string, tag = "7")]
+    pub(super) domain: String,
+    #[prost(string, tag = "8")]
+    pub(super) overload: String,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct Attribute {
+    #[prost(string, tag = "1")]
+    pub(super) name: String,
+    #[prost(float, optional, tag = "2")]
+    pub(super) float: Option<f32>,
+    #[prost(int64, optional, tag = "3")]
+    pub(super) int: Option<i64>,
+    #[prost(bytes = "vec", tag = "4")]
+    pub(super) text: Vec<u8>,
+    #[prost(message, optional, boxed, tag = "5")]
+    pub(super) tensor: Option<Box<Tensor>>,
+    #[prost(message, optional, boxed, tag = "6")]
+    pub(super) graph: Option<Box<Graph>>,
+    #[prost(float, repeated, tag = "7")]
+    pub(super) floats: Vec<f32>,
+    #[prost(int64, repeated, tag = "8")]
+    pub(super) ints: Vec<i64>,
+    #[prost(bytes = "vec", repeated, tag = "9")]
+    pub(super) texts: Vec<Vec<u8>>,
+    /// In a function, the caller's attribute that this stands for.
+    #[prost(string, tag = "21")]
+    pub(super) reference: String,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct Tensor {
+    #[prost(int64, repeated, tag = "1")]
+    pub(super) dims: Vec<i64>,
+    #[prost(int32, tag = "2")]
+    pub(super) data_type: i32,
+    #[prost(float, repeated, tag = "4")]
+    pub(super) floats: Vec<f32>,
+    /// Also the bits of every narrower type.
+    #[prost(int32, repeated, tag = "5")]
+    pub(super) ints: Vec<i32>,
+    #[prost(int64, repeated, tag = "7")]
+    pub(super) longs: Vec<i64>,
+    #[prost(string, tag = "8")]
+    pub(super) name: String,
+    #[prost(bytes = "bytes", tag = "9")]
+    pub(super) raw: Bytes,
+    #[prost(double, repeated, tag = "10")]
+    pub(super) doubles: Vec<f64>,
+    #[prost(uint64, repeated, tag = "11")]
+    pub(super) unsigned: Vec<u64>,
+    #[prost(message, repeated, tag = "13")]
+    pub(super) external: Vec<Entry>,
+    #[prost(bool, tag = "14")]
+    pub(super) is_external: bool,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct Sparse {
+    #[prost(message, optional, tag = "1")]
+    pub(super) values: Option<Tensor>,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct Entry {
+    #[prost(string, tag = "1")]
+    pub(super) key: String,
+    #[prost(string, tag = "2")]
+    pub(super) value: String,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct Value {
+    #[prost(string, tag = "1")]
+    pub(super) name: String,
+    #[prost(message, optional, tag = "2")]
+    pub(super) kind: Option<Kind>,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct Kind {
+    /// Absent for sequences, maps and optionals.
+    #[prost(message, optional, tag = "1")]
+    pub(super) tensor: Option<TensorKind>,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct TensorKind {
+    #[prost(int32, tag = "1")]
+    pub(super) data_type: i32,
+    #[prost(message, optional, tag = "2")]
+    pub(super) shape: Option<Dims>,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct Dims {
+    #[prost(message, repeated, tag = "1")]
+    pub(super) dims: Vec<Dim>,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct Dim {
+    #[prost(int64, optional, tag = "1")]
+    pub(super) size: Option<i64>,
+}
