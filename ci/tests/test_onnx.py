@@ -1,4 +1,4 @@
-"""ONNX files that the node tests do not cover, through the release build and beside ONNX Runtime."""
+"""What the ONNX node tests do not cover, through the release build and beside ONNX Runtime."""
 
 from collections import Counter
 
@@ -178,8 +178,9 @@ def test_the_optimizers_own_operators(agrees):
 
 
 COUNTING = """(int64 turns) => (float[] sum, float[] all) {
-    sum, all = Loop(turns, "", one) <body = b (int64 i, bool c, float s) => (bool d, float t, float u) {
-        d = Identity(c)  t = Add(s, one)  u = Mul(s, s) }> }"""
+    sum, all = Loop(turns, "", one) <body = b
+        (int64 i, bool c, float s) => (bool d, float t, float u) {
+            d = Identity(c)  t = Add(s, one)  u = Mul(s, s) }> }"""
 
 
 @pytest.mark.parametrize("turns", [0, 1, 7])

@@ -59,7 +59,8 @@ def outcome(program: ArmnnRun, test: Path) -> tuple[str, str]:
 
 def read_exceptions() -> dict[str, str]:
     """Each test's name, and the outcome in the heading above it."""
-    expected, heading = {}, ""
+    expected: dict[str, str] = {}
+    heading = ""
     for line in EXCEPTIONS.read_text().splitlines():
         if line.startswith("["):
             heading = line.strip("[]")
