@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::CaseId;
 use crate::case::{Answer, Case, FAR, Mechanism};
-use crate::compare::{difference_from_definition, first_difference};
+use crate::compare::difference_from_definition;
 use crate::kind::Kind;
 
 const REFERENCE: &str = "CpuRef";
@@ -217,7 +217,7 @@ impl Checker {
                 Answer::Worked { outputs, slack } if self.id == REFERENCE => {
                     difference_from_definition(&result.view(), &outputs[index], *slack)
                 }
-                _ => first_difference(&result.view(), &expected.view(), *atol),
+                _ => result.view().difference(&expected.view(), *atol).map(|difference| difference.to_string()),
             };
             difference.map_or(Ok(()), |difference| Err(Outcome::Failed(format!("output {index}: {difference}"))))?;
         }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::case::{Answer, Case, Mechanism};
 
-const MODELS: [&str; 3] = ["model.tflite", "model.onnx", "model.node"];
+const MODELS: [&str; 3] = ["model.tflite", "model.onnx", "model.graph"];
 
 fn model_in(folder: &Path) -> Option<PathBuf> {
     MODELS.iter().map(|name| folder.join(name)).find(|path| path.is_file())

@@ -26,6 +26,5 @@ mod report;
 mod suite;
 
 pub use check::{Checker, Outcome, Subject, Verdict};
-pub use compare::first_difference;
 pub use report::{Counts, Report};
 pub use suite::{CaseId, Suite};

@@ -16,6 +16,7 @@
 //! ```
 
 mod backend;
+mod compare;
 mod config;
 mod error;
 pub mod graph;
@@ -35,6 +36,7 @@ pub use armnn_plugin_api::{
     bf16, f16, ops,
 };
 pub use backend::{BackendInfo, OptionInfo, Rejection, Source};
+pub use compare::Difference;
 pub use config::{Config, ConfigError};
 pub use error::{Error, Refusal, Result, UnsupportedNode};
 pub use graph::{Graph, GraphBuilder};

@@ -2,6 +2,7 @@
 
 mod file;
 mod onnx;
+mod stored;
 mod tflite;
 
 use std::path::Path;
@@ -77,6 +78,7 @@ impl ImportOptions {
         match file.bytes() {
             [] => Err(ImportError::Empty),
             bytes if tflite::is_tflite(bytes) => tflite::import(file, self.signature.as_deref()),
+            bytes if bytes.starts_with(stored::MAGIC) => Ok(stored::import(&bytes[stored::MAGIC.len()..])?.into()),
             bytes if onnx::is_onnx(bytes) => match &self.signature {
                 Some(name) => Err(ImportError::UnknownSignature { name: name.clone(), known: Vec::new() }),
                 None => onnx::import(file, path),

@@ -7,6 +7,7 @@
 mod arguments;
 mod builder;
 mod lowering;
+mod metadata;
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use armnn_plugin_api::{ElementType, GraphTensor, Shape, TensorInfo};
 pub use builder::{ModelBuilder, Operation};
 pub(crate) use lowering::Folder;
 pub use lowering::{LowerError, Lowering};
+pub use metadata::{InputHints, Metadata, Normalization};
 
 use crate::{Graph, Tensor, TensorId, TensorView};
 
@@ -35,22 +37,31 @@ impl Model {
         &self.0.output_names
     }
 
+    /// What its file says about how to use it.
+    pub fn metadata(&self) -> &Metadata {
+        &self.0.metadata
+    }
+
     /// The names that its nodes have, those in branches and loops included.
     pub fn node_names(&self) -> Vec<&str> {
+        self.operators().into_iter().map(|(name, _)| name).collect()
+    }
+
+    /// The name of each of those nodes, and its operator as the file calls it.
+    pub fn operators(&self) -> Vec<(&str, &str)> {
         if let Some(graph) = &self.0.graph {
-            return graph.nodes().map(|node| node.node().name.as_str()).collect();
+            return graph.nodes().map(|node| (node.node().name.as_str(), node.op().signature().name)).collect();
         }
-        let mut names = Vec::new();
+        let mut operators = Vec::new();
         for step in &self.0.steps {
-            match &step.action {
-                Action::Lower(_) => names.push(step.name.as_str()),
-                Action::Compute(_) => {}
-                Action::If { then: first, otherwise: second } | Action::While { condition: first, body: second } => {
-                    names.extend([first, second].into_iter().flat_map(Self::node_names));
-                }
+            operators.push((step.name.as_str(), step.operator.as_str()));
+            if let Action::If { then: first, otherwise: second } | Action::While { condition: first, body: second } =
+                &step.action
+            {
+                operators.extend([first, second].into_iter().flat_map(Self::operators));
             }
         }
-        names
+        operators
     }
 
     /// Whether every run has the same input shapes.
@@ -147,6 +158,7 @@ pub(crate) struct Body {
     pub(crate) values: Vec<Value>,
     pub(crate) state: Vec<State>,
     pub(crate) steps: Vec<Step>,
+    pub(crate) metadata: Metadata,
     /// The graph that the only step is, if the model was made of one.
     pub(crate) graph: Option<Arc<Graph>>,
 }

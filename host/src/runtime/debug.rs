@@ -6,7 +6,7 @@ use std::sync::Arc;
 use armnn_plugin_api::NodeRef;
 
 use super::Placement;
-use crate::{Graph, Result, TensorView};
+use crate::{Graph, GraphBuilder, Result, Tensor, TensorView};
 
 /// One node in one run.
 #[non_exhaustive]
@@ -19,6 +19,25 @@ pub struct NodeResult<'a> {
     pub inputs: Vec<Option<TensorView<'a>>>,
     /// What it wrote.
     pub outputs: Vec<TensorView<'a>>,
+}
+
+impl NodeResult<'_> {
+    /// The node as a graph of its own, and the inputs that it had. Its constants stay constant.
+    pub fn isolate(&self) -> Result<(Graph, Vec<Tensor>)> {
+        let (mut builder, mut given, mut inputs) = (GraphBuilder::new(), Vec::new(), Vec::new());
+        for (port, input) in self.inputs.iter().enumerate() {
+            inputs.push(match (input, self.node.constant(port)) {
+                (None, _) => None,
+                (Some(input), Some(data)) => Some(builder.constant(input.info().clone(), data.clone())?),
+                (Some(input), None) => {
+                    given.push(input.to_tensor()?);
+                    Some(builder.input(input.info().clone())?)
+                }
+            });
+        }
+        let outputs = builder.copy_node(self.node, inputs)?;
+        Ok((builder.finish(outputs)?, given))
+    }
 }
 
 pub(super) type DebugCallback = Arc<dyn Fn(&NodeResult<'_>) + Send + Sync>;

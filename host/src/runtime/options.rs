@@ -40,6 +40,12 @@ impl LoadOptions {
         self
     }
 
+    /// Drops all pins.
+    pub fn unpinned(mut self) -> Self {
+        self.pins.clear();
+        self
+    }
+
     /// Whether to optimize the graph, which is the default. Without it, only what a model cannot run without is done.
     pub fn optimize(mut self, optimize: bool) -> Self {
         self.max_rewrites = (!optimize).then_some(0);

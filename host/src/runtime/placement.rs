@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use armnn_plugin_api::{NodeRef, Op, Subgraph, TensorId};
+use armnn_plugin_api::{NodeRef, Op, Subgraph, TensorId, TensorInfo};
 
 use crate::partition::Compiled;
 use crate::{Graph, Refusal};
@@ -34,8 +34,8 @@ impl PlacedNode<'_> {
     /// The multiplications in its sums of products.
     pub fn multiplies(&self) -> u64 {
         let node = self.node;
-        let count = |info: &crate::TensorInfo| info.shape.element_count() as u64;
-        let last = |info: &crate::TensorInfo| info.shape.last().map_or(1, |&dim| dim.max(1) as u64);
+        let count = |info: &TensorInfo| info.shape.element_count() as u64;
+        let last = |info: &TensorInfo| info.shape.last().map_or(1, |&dim| dim.max(1) as u64);
         match *node.op() {
             Op::Conv { .. } | Op::DepthwiseConv { .. } | Op::FullyConnected { .. } => {
                 (count(node.output(0)) / last(node.output(0))).saturating_mul(count(node.input(1)))
@@ -74,6 +74,21 @@ impl Placement {
         (0..self.graph.nodes.len()).map(|index| self.node(index))
     }
 
+    /// The tensors that each run of this graph is given.
+    pub fn inputs(&self) -> &[TensorId] {
+        &self.graph.inputs
+    }
+
+    /// The tensors that each run of this graph gives.
+    pub fn outputs(&self) -> &[TensorId] {
+        &self.graph.outputs
+    }
+
+    /// The type and shape of one of its tensors.
+    pub fn info(&self, id: TensorId) -> &TensorInfo {
+        &self.graph[id].info
+    }
+
     pub(super) fn node(&self, index: usize) -> PlacedNode<'_> {
         let partition = self.partition_of[index];
         PlacedNode {
@@ -86,7 +101,9 @@ impl Placement {
 
     /// The graph in Graphviz's language, with a box around each partition.
     pub fn to_dot(&self) -> String {
-        let escaped = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"");
+        let escaped = |text: &str| {
+            text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;").replace(char::is_control, " ")
+        };
         let mut sources = vec![None; self.graph.tensors.len()];
         let mut dot = String::from("digraph Optimized {\n  node [shape=box];\n");
         for (index, input) in self.graph.inputs.iter().enumerate() {

@@ -85,11 +85,7 @@ pub(crate) fn plain_result(graph: &Graph) -> Vec<Tensor> {
 /// Integers are equal, and floats agree by the project's rule.
 pub(crate) fn agree(actual: &[Tensor], expected: &[Tensor]) -> bool {
     let same = |(actual, expected): (&Tensor, &Tensor)| {
-        let (found, wanted) = (actual.view().to_f64(), expected.view().to_f64());
-        let (peak, float) =
-            (wanted.iter().fold(0f64, |peak, x| peak.max(x.abs())), expected.info().data_type().is_float());
-        let close = |(a, b): (&f64, &f64)| a == b || (float && (a - b).abs() <= 1e-4 * peak + 1e-3 * b.abs());
-        actual.info() == expected.info() && found.iter().zip(&wanted).all(close)
+        actual.info() == expected.info() && actual.view().difference(&expected.view(), None).is_none()
     };
     actual.len() == expected.len() && actual.iter().zip(expected).all(same)
 }

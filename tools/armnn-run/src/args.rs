@@ -2,21 +2,29 @@
 
 use std::path::{Path, PathBuf};
 
-use armnn::{Config, Limits, LoadOptions, Runtime, RuntimeBuilder};
+use anyhow::{Context, Result};
+use armnn::{Config, ImportOptions, Limits, LoadOptions, Model, Runtime, RuntimeBuilder, Shape};
 use clap::{ArgAction, Args, Parser, Subcommand, value_parser};
 
 /// Runs a neural-network model.
 #[derive(Parser)]
 #[command(
+    name = "armnn-run",
     version,
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
+    arg_required_else_help = true,
     after_help = "\
 Examples:
-  armnn-run -m model.tflite -d input.npy -w output.npy
-  armnn-run -m model.tflite -d input.npy --top 3 --labels labels.txt
-  armnn-run -m model.tflite -N -I 100 --warmup 10 --json -
-  armnn-run backends"
+  armnn-run -m mobilenet.tflite -d parrot.jpg --top 3 --labels labels.txt
+  armnn-run -m detector.tflite -d street.jpg --draw boxes.png
+  armnn-run -m model.onnx -d ids=ids.npy,mask=mask.csv -w output.npy
+  armnn-run -m model.tflite -N -I 100 --warmup 10 --report report.html
+  armnn-run inspect -m model.onnx
+  armnn-run compare -m model.tflite -d input.npy -c GpuAcc,CpuRef --against CpuRef
+  armnn-run backends
+
+The flags of Arm NN's ExecuteNetwork are accepted too."
 )]
 pub(crate) struct Cli {
     #[command(subcommand)]
@@ -34,43 +42,30 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Lists the backends that are found, and the libraries that are rejected.
     Backends(CommonArgs),
+    /// Describes a model and where its nodes run, or all that keeps it from running.
+    Inspect(ModelArgs),
+    /// Names the first node at which two backend lists, or the optimized and the plain graph, differ.
+    Compare(CompareArgs),
+    /// Prints a script that completes this program's flags in a shell.
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
 pub(crate) struct RunArgs {
-    /// The model file.
-    #[arg(short, long = "model-path", value_name = "MODEL", required = true)]
-    pub(crate) model: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) model: ModelArgs,
 
-    /// The entry point to run, in a TFLite file that has several.
-    #[arg(long, value_name = "KEY")]
-    pub(crate) signature: Option<String>,
+    #[command(flatten)]
+    pub(crate) outputs: OutputArgs,
 
-    /// The whole list of backends, in order of preference. [default: CpuAcc,CpuRef]
-    #[arg(short, long, value_name = "ID,...", value_delimiter = ',')]
-    compute: Vec<String>,
+    #[command(flatten)]
+    pub(crate) study: StudyArgs,
+}
 
-    /// A file for each input, in the model's order: .npy, or numbers as text. [default: zeros]
-    #[arg(short = 'd', long = "input-tensor-data", value_name = "FILE,...", value_delimiter = ',')]
-    pub(crate) inputs: Vec<PathBuf>,
-
-    /// A file for each output, in the model's order: .npy, or else text.
-    #[arg(short = 'w', long = "write-outputs-to-file", value_name = "FILE,...", value_delimiter = ',')]
-    pub(crate) outputs: Vec<PathBuf>,
-
-    /// Does not print tensors.
-    #[arg(short = 'N', long)]
-    pub(crate) do_not_print_output: bool,
-
-    /// Prints the K best classes of each output in place of its values.
-    #[arg(long, value_name = "K", value_parser = value_parser!(u32).range(1..))]
-    pub(crate) top: Option<u32>,
-
-    /// The names of the classes, one on each line.
-    #[arg(long, value_name = "FILE", requires = "top")]
-    pub(crate) labels: Option<PathBuf>,
-
-    /// The number of timed runs. Each starts from reset state.
+#[derive(Args)]
+#[command(next_help_heading = "Measuring and debugging")]
+pub(crate) struct StudyArgs {
+    /// The number of timed runs. Each starts from reset state, and sets of input files take turns.
     #[arg(short = 'I', long, value_name = "RUNS", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     pub(crate) iterations: u32,
 
@@ -78,9 +73,79 @@ pub(crate) struct RunArgs {
     #[arg(long, value_name = "RUNS", default_value_t = 0)]
     pub(crate) warmup: u32,
 
+    /// Fails if a timed run takes longer. 0 is no limit.
+    #[arg(short = 'r', long, value_name = "MS", default_value_t = 0.0)]
+    pub(crate) threshold_time: f64,
+
+    /// Times each kernel and copy, for a table and for the JSON report.
+    #[arg(short = 'e', long, visible_alias = "event-based-profiling")]
+    pub(crate) profile: bool,
+
+    /// Writes those timings as a trace that Perfetto opens.
+    #[arg(long, value_name = "FILE")]
+    pub(crate) trace: Option<PathBuf>,
+
+    /// Writes one HTML page: the graph by backend, time for each node, copies, memory and fallbacks.
+    #[arg(long, value_name = "FILE")]
+    pub(crate) report: Option<PathBuf>,
+
+    /// Writes the optimized graph, with its backends and partitions, for Graphviz.
+    #[arg(long, value_name = "FILE")]
+    pub(crate) dot: Option<PathBuf>,
+
+    /// As --dot, into the model's path with that extension.
+    #[arg(short = 'v', long, conflicts_with = "dot")]
+    pub(crate) visualize_optimized_model: bool,
+
+    /// Writes each node's outputs into a folder, as .npy files.
+    #[arg(long, value_name = "DIR")]
+    pub(crate) dump: Option<PathBuf>,
+
+    /// As --dump ArmNNIntermediateLayerOutputs, in the folder for temporary files.
+    #[arg(short = 'F', long, conflicts_with = "dump")]
+    pub(crate) print_intermediate_layers_to_file: bool,
+
+    /// Prints each node's outputs.
+    #[arg(short = 'p', long)]
+    pub(crate) print_intermediate_layers: bool,
+
+    /// Also runs on these backends, and fails if the outputs differ.
+    #[arg(short = 'B', long, value_name = "ID,...", value_delimiter = ',')]
+    pub(crate) compare_output_with_backend: Vec<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct CompareArgs {
+    /// The backends that are taken to be right. Without it, the graph is compared with its unoptimized self.
+    #[arg(short = 'B', long, value_name = "ID,...", value_delimiter = ',')]
+    pub(crate) against: Vec<String>,
+
+    /// Where to save the node that differs, as a case for `armnn-conformance --cases`.
+    #[arg(long, value_name = "DIR", default_value = "reproducer")]
+    pub(crate) reproducer: PathBuf,
+
+    #[command(flatten)]
+    pub(crate) model: ModelArgs,
+}
+
+/// A model, how to load it, and its inputs.
+#[derive(Args)]
+pub(crate) struct ModelArgs {
+    /// The model file: TFLite or ONNX.
+    #[arg(short = 'm', long = "model-path", value_name = "MODEL", required = true)]
+    path: Option<PathBuf>,
+
+    /// The entry point to run, in a TFLite file that has several.
+    #[arg(long, value_name = "KEY")]
+    signature: Option<String>,
+
+    /// The whole list of backends, in order of preference. [default: CpuAcc,CpuRef]
+    #[arg(short, long, value_name = "ID,...", value_delimiter = ',')]
+    compute: Vec<String>,
+
     /// The threads for each run, or 0 for the cores that are available.
     #[arg(long, value_name = "N")]
-    pub(crate) number_of_threads: Option<usize>,
+    number_of_threads: Option<usize>,
 
     /// Turns off every rewrite that the model can run without.
     #[arg(long)]
@@ -102,34 +167,99 @@ pub(crate) struct RunArgs {
     #[arg(long = "pin", value_name = "NODE=ID", value_parser = parse_pin)]
     pins: Vec<(String, String)>,
 
-    /// Times each kernel and copy, for a table and for the JSON report.
-    #[arg(short = 'e', long, visible_alias = "event-based-profiling")]
-    pub(crate) profile: bool,
-
-    /// Writes those timings as a trace that Perfetto opens.
-    #[arg(long, value_name = "FILE")]
-    pub(crate) trace: Option<PathBuf>,
-
-    /// Writes the optimized graph, with its backends and partitions, for Graphviz.
-    #[arg(long, value_name = "FILE")]
-    pub(crate) dot: Option<PathBuf>,
-
     #[command(flatten)]
     pub(crate) common: CommonArgs,
+
+    #[command(flatten)]
+    pub(crate) inputs: InputArgs,
 }
 
-impl RunArgs {
-    pub(crate) fn load_options(&self, config: &Config) -> LoadOptions {
-        let mut options = config.load_options().optimize(!self.no_optimize).reduce_to_f16(self.fp16_turbo_mode);
-        let mut limits = Limits::default();
-        limits.loop_turns = self.loop_limit;
-        options = options.limits(limits);
-        if !self.compute.is_empty() {
-            options = options.backends(&self.compute);
-        }
-        let options = self.max_rewrites.into_iter().fold(options, LoadOptions::max_rewrites);
-        self.pins.iter().fold(options, |options, (node, id)| options.pin(node, id))
-    }
+#[derive(Args)]
+#[command(next_help_heading = "Inputs")]
+pub(crate) struct InputArgs {
+    /// A file for each input, in the model's order or as NAME=FILE: .npy, .npz, .raw, text, CSV, JPEG, PNG or WAV. A
+    /// folder runs as a batch. [default: zeros]
+    #[arg(id = "input_files", short = 'd', long = "input-tensor-data", value_name = "FILE,...")]
+    pub(crate) files: Vec<PathBuf>,
+
+    /// The inputs that -d and -s are about, in their order.
+    #[arg(id = "input_names", short = 'i', long = "input-name", value_name = "NAME,...", value_delimiter = ',')]
+    pub(crate) names: Vec<String>,
+
+    /// The shapes of inputs that leave theirs open, as in 1,3,8,8:1,10.
+    #[arg(short = 's', long = "input-tensor-shape", value_name = "DIMS:...", value_delimiter = ':', value_parser = parse_shape)]
+    pub(crate) shapes: Vec<Shape>,
+
+    /// Takes real numbers for quantized inputs, in place of stored values.
+    #[arg(short = 'q', long)]
+    pub(crate) quantize_input: bool,
+
+    #[command(flatten)]
+    pub(crate) photo: PhotoArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct PhotoArgs {
+    /// A pixel from 0 to 255 becomes (pixel - mean) / std. One value, or one for each channel.
+    #[arg(long, value_name = "X,...", value_delimiter = ',', allow_negative_numbers = true)]
+    pub(crate) mean: Vec<f32>,
+
+    /// See --mean. Without either, the model's metadata decides, or else a default that is reported.
+    #[arg(long, value_name = "X,...", value_delimiter = ',')]
+    pub(crate) std: Vec<f32>,
+
+    /// Puts a photo's blue channel first.
+    #[arg(long)]
+    pub(crate) bgr: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Outputs")]
+pub(crate) struct OutputArgs {
+    /// A file for each output, in the model's order or as NAME=FILE: .npy, .npz, .raw, .csv, .tsv, or else text. For a
+    /// batch, a folder.
+    #[arg(id = "output_files", short = 'w', long = "write-outputs-to-file", value_name = "FILE,...")]
+    pub(crate) files: Vec<PathBuf>,
+
+    /// The outputs to print, write and check, in their order.
+    #[arg(id = "output_names", short = 'o', long = "output-name", value_name = "NAME,...", value_delimiter = ',')]
+    pub(crate) names: Vec<String>,
+
+    /// Gives real numbers for quantized outputs.
+    #[arg(short = 'l', long)]
+    pub(crate) dequantize_output: bool,
+
+    /// Does not print tensors.
+    #[arg(short = 'N', long)]
+    pub(crate) do_not_print_output: bool,
+
+    /// Prints the K best classes of each output in place of its values.
+    #[arg(long, value_name = "K", value_parser = value_parser!(u32).range(1..))]
+    pub(crate) top: Option<u32>,
+
+    /// The names of the classes, one on each line. [default: those packed in the model]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) labels: Option<PathBuf>,
+
+    /// The least score of a detection that is shown.
+    #[arg(long, value_name = "SCORE", default_value_t = 0.5)]
+    pub(crate) min_score: f32,
+
+    /// Writes the photo with its detections drawn on it. For a batch, a folder.
+    #[arg(long, value_name = "FILE")]
+    pub(crate) draw: Option<PathBuf>,
+
+    /// Writes the best classes or the detections of every input file as a table.
+    #[arg(long, value_name = "FILE")]
+    pub(crate) csv: Option<PathBuf>,
+
+    /// Fails unless the outputs agree with these files.
+    #[arg(short = 'C', long = "compare-output", value_name = "FILE,...")]
+    pub(crate) expected: Vec<PathBuf>,
+
+    /// The absolute tolerance for floats in that comparison. [default: 1e-4 of the largest expected value]
+    #[arg(long, value_name = "X")]
+    pub(crate) atol: Option<f64>,
 }
 
 #[derive(Args)]
@@ -151,6 +281,36 @@ pub(crate) struct CommonArgs {
     pub(crate) json: Option<PathBuf>,
 }
 
+impl ModelArgs {
+    pub(crate) fn path(&self) -> &Path {
+        self.path.as_deref().unwrap_or(Path::new(""))
+    }
+
+    /// The files beside the inputs that the command reads.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &PathBuf> {
+        self.path.iter().chain(&self.common.config)
+    }
+
+    pub(crate) fn read(&self) -> armnn::Result<Model> {
+        self.signature.iter().fold(ImportOptions::default(), ImportOptions::signature).read_file(self.path())
+    }
+
+    pub(crate) fn set_up(&self) -> Result<(Runtime, LoadOptions)> {
+        let config = self.common.config()?;
+        let runtime =
+            self.number_of_threads.into_iter().fold(self.common.runtime(&config), RuntimeBuilder::threads).build()?;
+        let mut limits = Limits::default();
+        limits.loop_turns = self.loop_limit;
+        let mut options =
+            config.load_options().optimize(!self.no_optimize).reduce_to_f16(self.fp16_turbo_mode).limits(limits);
+        if !self.compute.is_empty() {
+            options = options.backends(self.compute.iter().map(|id| id.trim()));
+        }
+        let options = self.max_rewrites.into_iter().fold(options, LoadOptions::max_rewrites);
+        Ok((runtime, self.pins.iter().fold(options, |options, (node, id)| options.pin(node, id))))
+    }
+}
+
 impl CommonArgs {
     pub(crate) fn config(&self) -> armnn::Result<Config> {
         self.config.as_ref().map_or(Ok(Config::default()), Config::from_file)
@@ -168,6 +328,15 @@ impl CommonArgs {
     pub(crate) fn json_takes_stdout(&self) -> bool {
         self.json.as_deref() == Some(Path::new("-"))
     }
+}
+
+fn parse_shape(text: &str) -> Result<Shape> {
+    let dims = text
+        .split([',', 'x'])
+        .filter(|dim| !dim.is_empty())
+        .map(|dim| dim.trim().parse())
+        .collect::<Result<Vec<_>, _>>();
+    Ok(Shape::new(&dims.context("expected sizes, as in 1,3,8,8")?)?)
 }
 
 fn parse_pin(text: &str) -> Result<(String, String), &'static str> {

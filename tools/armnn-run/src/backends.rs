@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::args::CommonArgs;
 use crate::files::PendingFiles;
+use crate::terminal::Stdout;
 
 #[derive(Serialize)]
 struct Report {
@@ -50,10 +51,7 @@ pub(crate) fn list(args: &CommonArgs) -> Result<()> {
     let mut files = PendingFiles::default();
     files.add_json(args, &report)?;
     files.commit()?;
-    if !args.json_takes_stdout() {
-        print(&report, &mut io::stdout().lock())?;
-    }
-    Ok(())
+    Ok(print(&report, &mut Stdout::new(args.json_takes_stdout()))?)
 }
 
 fn describe(runtime: &Runtime, info: &BackendInfo) -> Result<Backend> {

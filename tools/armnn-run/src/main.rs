@@ -2,37 +2,49 @@
 
 mod args;
 mod backends;
+mod compare;
+mod dump;
 mod files;
 mod inputs;
+mod inspect;
+mod legacy;
 mod outputs;
 mod profile;
+mod report;
 mod run;
+mod terminal;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use anyhow::Result;
 use args::{Cli, Command};
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 use tracing::Level;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = legacy::accept(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let level = [Level::WARN, Level::INFO, Level::DEBUG][usize::from(cli.verbose.min(2))];
-    tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).with_target(false).without_time().init();
+    let logs = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
+    logs.with_max_level(level).with_target(false).without_time().init();
+    if let Err(error) = legacy::explain(&matches) {
+        terminal::report_error(&error);
+        return ExitCode::from(2);
+    }
+    execute(&cli).inspect_err(terminal::report_error).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
 
-    let result = match &cli.command {
-        Some(Command::Backends(args)) => backends::list(args),
+fn execute(cli: &Cli) -> Result<()> {
+    match &cli.command {
         None => run::run(&cli.run),
-    };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        // Whoever was reading, such as `head`, has seen enough.
-        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) => {
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            let _ = writeln!(io::stderr(), "error: {error:#}");
-            ExitCode::FAILURE
+        Some(Command::Backends(args)) => backends::list(args),
+        Some(Command::Inspect(args)) => inspect::inspect(args),
+        Some(Command::Compare(args)) => compare::compare(args),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Cli::command(), "armnn-run", &mut script);
+            Ok(terminal::Stdout::new(false).write_all(&script)?)
         }
     }
 }

@@ -9,15 +9,15 @@ use serde_json::{Value, json};
 /// One kernel or copy, over all the runs.
 #[derive(Serialize)]
 pub(crate) struct Row {
-    kernel: String,
+    pub(crate) kernel: String,
     /// Null for a copy.
-    backend: Option<String>,
-    nodes: Vec<String>,
+    pub(crate) backend: Option<String>,
+    pub(crate) nodes: Vec<String>,
     /// In one run, as are the figures below. It is above 1 inside a loop.
     calls: usize,
     /// The median over the runs.
-    microseconds: f64,
-    bytes: usize,
+    pub(crate) microseconds: f64,
+    pub(crate) bytes: usize,
     multiplies: u64,
 }
 
@@ -57,7 +57,7 @@ pub(crate) fn print(rows: &[Row], out: &mut dyn Write) -> io::Result<()> {
         writeln!(
             out,
             "{microseconds:10.1} {share:5.1}% {size:10.1} {rate:>7}  {backend:8} {kernel:width$}  {}",
-            nodes.join(", ")
+            crate::terminal::plain(&nodes.join(", "))
         )?;
     }
     writeln!(out, "{total:10.1} in all")

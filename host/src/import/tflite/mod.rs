@@ -3,6 +3,7 @@
 //! `subgraph` turns each operator into a step of the model, and `ops` lowers those steps to nodes.
 
 mod flat;
+mod metadata;
 mod ops;
 mod sparse;
 mod subgraph;
@@ -11,6 +12,7 @@ mod variables;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use armnn_plugin_api::Constant;
 use flat::{Damage, Table, pick, within};
@@ -42,7 +44,12 @@ pub(super) fn import(bytes: &Constant, signature: Option<&str>) -> Result<Model>
             ImportError::UnknownSignature { name: key.into(), known }
         })?),
     };
-    subgraph::main(&file, chosen.unwrap_or(&Signature::default()))
+    let mut model = subgraph::main(&file, chosen.unwrap_or(&Signature::default()))?;
+    // It describes the first subgraph alone.
+    if let Some(body) = Arc::get_mut(&mut model.0).filter(|_| chosen.is_none_or(|chosen| chosen.subgraph == 0)) {
+        body.metadata = metadata::read(&file, root).unwrap_or_default();
+    }
+    Ok(model)
 }
 
 /// An entry point, with the names that its users know its tensors by.

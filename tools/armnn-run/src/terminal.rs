@@ -1,0 +1,70 @@
+//! Writing for people, with names that come from a model kept as plain text.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::{Mutex, PoisonError};
+
+/// Tells the user something on standard error, once however often it applies.
+pub(crate) fn note(text: impl Display) {
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let text = plain(&text.to_string());
+    if SAID.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {
+        let _ = writeln!(io::stderr(), "note: {text}");
+    }
+}
+
+pub(crate) fn report_error(error: &anyhow::Error) {
+    let lines: Vec<_> = format!("{error:#}").lines().map(plain).collect();
+    let _ = writeln!(io::stderr(), "error: {}", lines.join("\n"));
+}
+
+/// Without the characters that a terminal would obey.
+pub(crate) fn plain(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
+/// Aligns columns. The last is not padded, so it may be long.
+pub(crate) fn table<const N: usize>(rows: &[[String; N]], out: &mut dyn Write) -> io::Result<()> {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    for row in rows {
+        let line: String = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("  {:width$}", plain(cell), width = width.min(200)))
+            .collect();
+        writeln!(out, "{}", line.trim_end())?;
+    }
+    Ok(())
+}
+
+pub(crate) fn bytes(count: usize) -> String {
+    indicatif::HumanBytes(count as u64).to_string()
+}
+
+/// Standard output. Once its reader has gone, as `head` does, the rest is dropped: the files and the exit status must
+/// not depend on that.
+pub(crate) struct Stdout {
+    is_silent: bool,
+}
+
+impl Stdout {
+    pub(crate) fn new(is_silent: bool) -> Self {
+        Self { is_silent }
+    }
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match if self.is_silent { Ok(()) } else { io::stdout().write_all(bytes) } {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.is_silent = true,
+            other => other?,
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

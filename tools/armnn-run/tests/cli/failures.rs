@@ -1,0 +1,72 @@
+//! Bad input gets a message and status 1, and loses nothing.
+
+use std::fs;
+use std::process::Stdio;
+
+use armnn::{DataType, TensorInfo};
+
+use crate::support::*;
+
+#[test]
+fn a_file_that_is_no_model_is_named_with_the_cause() {
+    let folder = Folder::new();
+    folder.put("empty", "");
+    folder.put("cut", &fs::read(folder.path("model.tflite")).unwrap()[..500]);
+    for (name, cause) in [
+        ("missing", "No such file"),
+        ("empty", "is empty"),
+        ("cut", "cut off"),
+        ("labels.txt", "neither a TFLite nor an ONNX"),
+    ] {
+        folder.fails(&format!("-m {name}"), &[name, cause]);
+    }
+}
+
+#[test]
+fn wrong_usage_has_status_2() {
+    let folder = Folder::new();
+    ["", "-m", "-m model.tflite -I 0", "-m model.tflite --nonsense", "-m model.tflite --backend-option x"]
+        .iter()
+        .for_each(|arguments| assert_eq!(folder.run(arguments).status, Some(2)));
+}
+
+#[test]
+fn every_unsupported_node_is_listed_by_a_run_and_by_inspect() {
+    let (folder, info) = (Folder::new(), [TensorInfo::new(DataType::F32, [2])]);
+    folder.model(&info, |graph, inputs| {
+        let first = graph.name("one\u{1b}[2J").custom("Magic", vec![], inputs, &info).unwrap();
+        graph.name("two").custom("Spell", vec![], first, &info).unwrap()
+    });
+    folder.fails("-m m", &["Magic", "Spell", "f32[2]", "CpuAcc:", "CpuRef:"]);
+    let (ending, report) = (folder.run("inspect -m m"), folder.json("inspect -m m"));
+    assert!(ending.status == Some(1) && ending.stdout.contains("`two`") && !ending.stdout.contains('\u{1b}'));
+    assert_eq!((report["blockers"].as_array().unwrap().len(), &report["inputs"][0]["type"]), (2, &"f32[2]".into()));
+}
+
+#[test]
+fn outputs_are_written_whole_or_not_at_all_and_never_over_an_input() {
+    let folder = Folder::new();
+    folder.put("kept.txt", "old");
+    folder.fails("-m model.tflite -w kept.txt --json nowhere/report.json", &["nowhere/report.json"]);
+    assert_eq!(folder.text("kept.txt"), "old");
+    let before = fs::read_dir(folder.path("")).unwrap().count();
+    for flags in ["-w ./input_0.npy", "--json model.tflite", "--report input_0.npy", "-w a --trace a"] {
+        folder.fails(&format!("-m model.tflite -d input_0.npy {flags}"), &["not be overwritten"]);
+    }
+    assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), before);
+    folder.ok("-m model.tflite -d input_0.npy -C output_0.npy");
+}
+
+#[test]
+fn no_inputs_means_zeros_and_a_warning() {
+    let ending = Folder::echoing(DataType::I32, [2]).ok("-m m");
+    assert!(ending.stdout.starts_with("output_0: 0 0\n") && ending.stderr.contains("zeros"));
+}
+
+#[test]
+fn a_closed_pipe_changes_nothing_else() {
+    let folder = Folder::echoing(DataType::F32, [100_000]);
+    let mut child = folder.command("-m m -w out.npy").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    drop((child.stdout.take(), child.stderr.take()));
+    assert!(child.wait().unwrap().success() && folder.path("out.npy").exists());
+}

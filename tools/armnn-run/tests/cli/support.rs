@@ -1,0 +1,118 @@
+//! A folder to run the program in.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use armnn::{Element, ElementType, GraphBuilder, Shape, Tensor, TensorId, TensorInfo, npy};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// It starts with the demo's files, and with the program alone, so that no stale library is found.
+pub(crate) struct Folder(TempDir);
+
+pub(crate) struct Ending {
+    pub(crate) status: Option<i32>,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Folder {
+    pub(crate) fn new() -> Self {
+        let folder = Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+        fs::hard_link(env!("CARGO_BIN_EXE_armnn-run"), folder.path("armnn-run")).unwrap();
+        for name in ["model.tflite", "input_0.npy", "output_0.npy", "labels.txt"] {
+            fs::copy(Path::new(env!("CARGO_MANIFEST_DIR")).join("../demo/digits").join(name), folder.path(name))
+                .unwrap();
+        }
+        folder
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn put(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub(crate) fn text(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub(crate) fn tensor(&self, name: &str) -> Tensor {
+        npy::read(&fs::read(self.path(name)).unwrap()).unwrap()
+    }
+
+    /// Saves a graph as the model `m`.
+    pub(crate) fn model(
+        &self,
+        inputs: &[TensorInfo],
+        body: impl FnOnce(&mut GraphBuilder, Vec<TensorId>) -> Vec<TensorId>,
+    ) {
+        let mut builder = GraphBuilder::new();
+        let inputs = inputs.iter().map(|info| builder.input(info.clone()).unwrap()).collect();
+        let outputs = body(&mut builder, inputs);
+        self.put("m", builder.finish(outputs).unwrap().to_bytes());
+    }
+
+    /// With a model `m` that gives its input back.
+    pub(crate) fn echoing(element: impl Into<ElementType>, shape: impl Into<Shape>) -> Self {
+        let folder = Self::new();
+        folder.model(&[TensorInfo::new(element, shape)], |_, inputs| inputs);
+        folder
+    }
+
+    /// What that model is given for a file.
+    pub(crate) fn echo(&self, name: &str, contents: impl AsRef<[u8]>, flags: &str) -> Vec<f64> {
+        self.put(name, contents);
+        self.ok(&format!("-m m -d {name} -w echo.npy {flags}"));
+        self.tensor("echo.npy").view().to_f64()
+    }
+
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(self.path("armnn-run"));
+        command.args(arguments.split_whitespace()).current_dir(&self.0).env("TMPDIR", self.0.path());
+        command
+    }
+
+    pub(crate) fn run(&self, arguments: &str) -> Ending {
+        let output = self.command(arguments).output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Ending { status: output.status.code(), stdout, stderr }
+    }
+
+    #[track_caller]
+    pub(crate) fn ok(&self, arguments: &str) -> Ending {
+        let ending = self.run(arguments);
+        assert_eq!(ending.status, Some(0), "{arguments}: {}", ending.stderr);
+        ending
+    }
+
+    pub(crate) fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{arguments} --json -")).stdout).unwrap()
+    }
+
+    /// It must end with status 1, and say each of `causes`.
+    #[track_caller]
+    pub(crate) fn fails(&self, arguments: &str, causes: &[&str]) {
+        let Ending { status, stderr, .. } = self.run(arguments);
+        assert!(
+            status == Some(1) && causes.iter().all(|cause| stderr.contains(cause)),
+            "{arguments}: {status:?}, {stderr}"
+        );
+    }
+}
+
+pub(crate) fn array<T: Element>(shape: impl Into<Shape>, values: &[T]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    npy::write(&Tensor::from_slice(shape, values).unwrap().view(), &mut bytes).unwrap();
+    bytes
+}
+
+pub(crate) fn encoded(photo: &image::RgbImage, format: image::ImageFormat) -> Vec<u8> {
+    let mut bytes = std::io::Cursor::new(Vec::new());
+    photo.write_to(&mut bytes, format).unwrap();
+    bytes.into_inner()
+}
