@@ -57,6 +57,8 @@ def test_the_report_opens_in_a_browser_without_complaint(run, models, tmp_path):
         "--disable-background-networking --disable-component-update --disable-sync "
         "--user-data-dir=profile --enable-logging=stderr --dump-dom report.html"
     )
-    done = subprocess.run(browser.split(), cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    done = subprocess.run(
+        browser.split(), cwd=tmp_path, capture_output=True, text=True, timeout=120
+    )
     assert done.stdout.count("<circle") > 60 and "told to decline" in done.stdout
     assert "CONSOLE" not in done.stderr and "http" not in (tmp_path / "report.html").read_text()

@@ -12,6 +12,9 @@ use libloading::Library;
 
 /// The entry point of the library at an absolute path, or why it has none.
 pub(super) fn load(path: &Path) -> Result<EntryPoint, String> {
+    if cfg!(any(target_os = "linux", target_os = "android")) {
+        super::elf::check(path)?;
+    }
     // SAFETY: plugins are trusted, and so are their initialisers.
     let library = unsafe { Library::new(path) }.map_err(|error| error.source().unwrap_or(&error).to_string())?;
     // A library is never closed, since its code may still be reachable from thread-local destructors.
@@ -23,7 +26,12 @@ pub(super) fn load(path: &Path) -> Result<EntryPoint, String> {
     }
     // SAFETY: the contract gives this symbol this type.
     let entry = unsafe { library.get::<EntryPoint>(ENTRY_SYMBOL.as_bytes()) };
-    entry.map(|entry| *entry).map_err(|_| format!("it exports neither a Rust root module nor `{ENTRY_SYMBOL}`"))
+    // SAFETY: the symbol is only looked for.
+    let is_arm_nn = unsafe { library.get::<*const ()>(b"BackendFactory") }.is_ok();
+    entry.map(|entry| *entry).map_err(|_| match is_arm_nn {
+        true => "it is a C++ backend for Arm NN, which must be ported to this plugin interface".into(),
+        false => format!("it has no entry symbol: neither a Rust root module nor `{ENTRY_SYMBOL}`"),
+    })
 }
 
 /// `abi_stable`'s own loader is no use here: it remembers one library for the whole process, and rejects older plugins.

@@ -2,6 +2,7 @@
 
 mod adapter;
 mod discovery;
+mod elf;
 mod library;
 
 use std::fmt;

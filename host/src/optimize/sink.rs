@@ -19,7 +19,7 @@ pub(super) fn transpose(site: Site<'_>, patch: &mut Patch) -> Option<Vec<TensorI
         .iter()
         .filter(leads)
         .filter(|operand| !site.is_elementwise() || operand.shape().element_count() == largest);
-    let (_, permutation) = leaders.copied().find_map(transposed)?;
+    let (origin, permutation) = leaders.copied().find_map(transposed)?;
     let (op, back) = (permuted(site, permutation)?, inverse(permutation));
 
     let before = |operand: Value<'_>| match transposed(operand) {
@@ -27,7 +27,7 @@ pub(super) fn transpose(site: Site<'_>, patch: &mut Patch) -> Option<Vec<TensorI
         _ => {
             let dims = [&vec![1; rank - operand.shape().rank()][..], &operand.shape()].concat();
             let cheap = operand.is_static()
-                || operand.is_read_by(&Op::Transpose { permutation: back.clone() })
+                || (operand != origin && operand.is_read_by(&Op::Transpose { permutation: back.clone() }))
                 || moves_nothing(&dims, &back)
                 || 4 * operand.shape().element_count() <= largest;
             let operand = cheap.then(|| patch.tap(operand))?;

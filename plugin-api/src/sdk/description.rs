@@ -79,6 +79,11 @@ impl Options {
         self.0.iter().rev().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
     }
 
+    /// Whether an option is `true`. It is false unless it was set.
+    pub fn flag(&self, key: &str) -> Result<bool> {
+        Ok(self.choice(key, &[("true", true), ("false", false), ("1", true), ("0", false)])?.unwrap_or(false))
+    }
+
     /// What the value of an option stands for, if it was set. A value that is not among the choices is an error.
     pub fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
         let Some(value) = self.get(key) else { return Ok(None) };

@@ -8,6 +8,8 @@ pub fn backends() -> Vec<EntryPoint> {
     vec![
         #[cfg(target_arch = "x86_64")]
         entry::<armnn_x86::CpuAcc>,
+        #[cfg(target_arch = "aarch64")]
+        entry::<armnn_neon::CpuAcc>,
         entry::<armnn_reference::CpuRef>,
     ]
 }

@@ -4,6 +4,7 @@
 //! them. Products use those vectors. The other kernels are plain loops without branches, which the compiler vectorizes
 //! inside [`Simd::vectorize`].
 
+mod backend;
 mod channels;
 mod elementwise;
 mod fuse;
@@ -23,13 +24,11 @@ use std::sync::Arc;
 use armnn_plugin_api::ops::lstm;
 use armnn_plugin_api::sdk::{Error, Result, Schedule, ScheduleBuilder, Step, Workload};
 use armnn_plugin_api::{NodeRef, Op, Subgraph, TensorInfo};
+pub use backend::{Architecture, CpuAcc, Opened, Opener, description};
 use fuse::Group;
 pub use kernels::Kernels;
 use products::{Context, Product, WeightCache};
 use simd::Simd;
-
-/// The hash of this crate's sources, for a backend to join with its own.
-pub const SOURCE_HASH: u64 = armnn_plugin_api::source_hash!();
 
 type Kernel = Box<dyn Workload>;
 

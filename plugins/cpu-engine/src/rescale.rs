@@ -33,7 +33,7 @@ impl ByteOutput {
         let stored = |x: &i64| rescale.apply(*x).saturating_add(self.zero_point).clamp(min.into(), max.into());
         if stored(values.start()) == stored(values.end()) {
             // Dead filters have absurd scales, and biases to match.
-            return Some(Channel { mantissa: 0, shift: 32, twice: false, zero_point: stored(values.start()) });
+            return Some(Channel { mantissa: 0, shift: 32, twice: true, zero_point: stored(values.start()) });
         }
         Some(Channel { zero_point: self.zero_point, ..centred_channel(rescale, values)? })
     }
@@ -42,8 +42,13 @@ impl ByteOutput {
     pub(crate) fn mode(&self, rounding: Rounding, channels: &[Channel]) -> u8 {
         let rectified = i32::from(self.narrowing.min) >= self.zero_point;
         match signed_mode(rounding) {
-            mode::FLOAT => mode::FLOAT,
-            _ if rectified && channels.iter().all(|channel| channel.shift > 31) => mode::POSITIVE,
+            mode::SIGNED if channels.iter().all(|channel| channel.twice) => {
+                if rectified {
+                    mode::POSITIVE
+                } else {
+                    mode::DOUBLE
+                }
+            }
             other => other,
         }
     }

@@ -103,7 +103,7 @@ pub struct Channel {
 
 /// The ways to [`scale`](Simd::scale).
 pub mod mode {
-    /// Every shift is above 31, and a negative value may give any result up to the zero point.
+    /// As [`DOUBLE`], but a negative value may give any result up to the zero point.
     pub const POSITIVE: u8 = 0;
     /// Single or double rounding.
     pub const SIGNED: u8 = 1;
@@ -111,6 +111,8 @@ pub mod mode {
     pub const AWAY: u8 = 2;
     /// A product in f32, with ties to even.
     pub const FLOAT: u8 = 3;
+    /// Every lane rounds doubly, so its shift is above 31.
+    pub const DOUBLE: u8 = 4;
 }
 
 /// The inner loop of a matrix product. A value of this type proves that the processor has the instructions.
@@ -119,13 +121,16 @@ pub trait Dot: Copy + Send + Sync + 'static {
     type Simd: Simd;
     /// An element of a row: `f32`, `i16`, `u8` or `i8`.
     type Input: Pod;
-    /// A packed weight: `f32`, `i16` or `i8`.
+    /// A packed weight: `f32`, `f16`, `i16` or `i8`.
     type Weight: Pod;
 
     /// The successive weights of one filter that lie together. Then come those of the next filter.
     const GROUP: usize;
     /// What the length of a run is padded to a multiple of, with zero weights. It is 1 for floats.
     const STEP: usize = Self::GROUP;
+
+    /// Whether it is exact for an int8 weight of -128.
+    const TAKES_LEAST_WEIGHT: bool = true;
 
     /// The instructions that it builds on.
     fn simd(self) -> Self::Simd;
@@ -135,6 +140,10 @@ pub trait Dot: Copy + Send + Sync + 'static {
     fn enter<R>(self, work: impl FnOnce() -> R) -> R {
         self.simd().vectorize(work)
     }
+
+    /// Turns a tile's sums into the form that [`accumulate`](Self::accumulate) keeps them in, or back.
+    #[inline(always)]
+    fn rearrange<const ROWS: usize, const VECTORS: usize>(self, _sums: &mut [[Vector<Self>; VECTORS]; ROWS]) {}
 
     /// Adds the products of `len` inputs of each row and of the weights to `sums`.
     ///
@@ -151,9 +160,78 @@ pub trait Dot: Copy + Send + Sync + 'static {
 
 /// A [`Dot`] that has a form without broadcasts, as depthwise convolution needs.
 pub trait LaneDot: Dot {
-    /// Adds to each lane of `sums` the products of the floats, or the pairs of int16, that the lane has in the others.
+    /// Whether a vector has the first element of every lane, and then the second, rather than lane after lane.
+    const PLANAR: bool = false;
+
+    /// Adds to each lane of `sums` the products of the elements that the lane has in the others: one float, two int16, or
+    /// four bytes.
     fn lane_dot(self, sums: Vector<Self>, inputs: Vector<Self>, weights: Vector<Self>) -> Vector<Self>;
 }
 
 /// The vector of a [`Dot`].
 pub type Vector<D> = <<D as Dot>::Simd as Simd>::Vector;
+
+/// Stores the first `count` bytes of each of `ROWS` equal parts of `bytes`, for [`Simd::store_bytes`].
+///
+/// # Safety
+/// As for that.
+#[inline(always)]
+pub unsafe fn store_rows<const ROWS: usize, const BYTES: usize>(to: [*mut u8; ROWS], count: usize, bytes: [u8; BYTES]) {
+    #[cold]
+    #[inline(never)]
+    unsafe fn store_short<const ROWS: usize, const BYTES: usize>(
+        to: [*mut u8; ROWS],
+        count: usize,
+        bytes: [u8; BYTES],
+    ) {
+        // SAFETY: the caller's promise is the same.
+        (0..ROWS).for_each(|row| unsafe {
+            to[row].copy_from_nonoverlapping(bytes[row * BYTES / ROWS..][..count].as_ptr(), count)
+        });
+    }
+    // SAFETY: the caller's promise is the same.
+    unsafe {
+        if count < BYTES / ROWS {
+            return store_short(to, count, bytes);
+        }
+        (0..ROWS)
+            .for_each(|row| to[row].copy_from_nonoverlapping(bytes.as_ptr().add(row * BYTES / ROWS), BYTES / ROWS));
+    }
+}
+
+/// Implements methods whose bodies are intrinsics of the type's own instruction set, on registers alone.
+#[macro_export]
+macro_rules! intrinsics {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)+) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: $type),*) -> $result {
+            // SAFETY: `self` proves that the processor has these instructions.
+            unsafe { $body }
+        }
+    )+};
+}
+
+/// Declares a type that proves that the processor has some features, with `detect` and `with_features`.
+#[macro_export]
+macro_rules! token {
+    ($name:ident: $detected:ident, $($feature:tt)+) => {
+        #[derive(Clone, Copy)]
+        pub(super) struct $name(());
+
+        impl $name {
+            pub(super) fn detect() -> Option<Self> {
+                ($($detected!($feature))&&+).then_some(Self(()))
+            }
+
+            #[inline(always)]
+            fn with_features<R>(self, work: impl FnOnce() -> R) -> R {
+                $(#[target_feature(enable = $feature)])+
+                fn call<R>(work: impl FnOnce() -> R) -> R {
+                    work()
+                }
+                // SAFETY: `self` proves that the processor has these features.
+                unsafe { call(work) }
+            }
+        }
+    };
+}

@@ -3,64 +3,26 @@
 #[cfg(target_arch = "x86_64")]
 mod isa;
 
-use armnn_cpu_engine::{Engine, SOURCE_HASH};
-use armnn_plugin_api::sdk::{Backend, Description, Error, Host, OptionInfo, Options, Result, Schedule};
-use armnn_plugin_api::{NodeRef, Subgraph, source_hash};
-
-/// The instruction sets that have kernels, from the oldest.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Tier {
-    Avx2,
-    Avx512,
-    Avx512Vnni,
-}
-
-const MAX_ISA: &str = "max-isa";
-const OPTIONS: &[OptionInfo] =
-    &[OptionInfo::new(MAX_ISA, "the newest instruction set to use: avx2, avx512 or avx512-vnni")];
-const TIERS: [(&str, Tier); 3] = [("avx2", Tier::Avx2), ("avx512", Tier::Avx512), ("avx512-vnni", Tier::Avx512Vnni)];
+use armnn_cpu_engine::{Architecture, description};
+use armnn_plugin_api::sdk::{Description, OptionInfo};
+use armnn_plugin_api::source_hash;
 
 /// The tuned backend for x86-64.
-pub struct CpuAcc {
-    engine: Box<dyn Engine>,
-    instructions: &'static str,
-}
+pub type CpuAcc = armnn_cpu_engine::CpuAcc<X86>;
 
-impl Backend for CpuAcc {
-    const DESCRIPTION: Description = Description::new("CpuAcc", env!("CARGO_PKG_VERSION"))
-        .build(source_hash!() ^ SOURCE_HASH)
-        .options(OPTIONS)
-        .evaluates_constants();
+/// The architecture.
+pub struct X86;
 
-    type Program = Schedule;
+const OPTIONS: &[OptionInfo] = &[
+    OptionInfo::new("max-isa", "the newest instruction set to use: avx2, avx512 or avx512-vnni"),
+    OptionInfo::new("isa", "one of those to use, or else to fail"),
+];
 
-    fn offered() -> Result<()> {
-        if cfg!(target_arch = "x86_64") { Ok(()) } else { Err(Error::unsupported("it is for x86-64 processors")) }
-    }
+impl Architecture for X86 {
+    const NAME: &str = "x86_64";
+    const DESCRIPTION: Description = description(source_hash!()).options(OPTIONS);
+    const TIERS: &[(&str, &str)] = &[("avx2", "AVX2"), ("avx512", "AVX-512"), ("avx512-vnni", "AVX-512 with VNNI")];
 
-    fn open(host: Host, options: &Options) -> Result<Self> {
-        let cap = options.choice(MAX_ISA, &TIERS)?.unwrap_or(Tier::Avx512Vnni);
-        let (engine, instructions) =
-            isa::best(cap, host.threads()).ok_or_else(|| Error::unsupported("the processor lacks AVX2 or FMA"))?;
-        Ok(Self { engine, instructions })
-    }
-
-    fn device_name(&self) -> String {
-        self.instructions.into()
-    }
-
-    fn supports(&self, node: NodeRef<'_>) -> Result<()> {
-        self.engine.supports(node)
-    }
-
-    fn compile(&self, graph: &Subgraph) -> Result<Schedule> {
-        self.engine.compile(graph)
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-mod isa {
-    pub(crate) fn best(_: super::Tier, _: usize) -> Option<(Box<dyn super::Engine>, &'static str)> {
-        None
-    }
+    #[cfg(target_arch = "x86_64")]
+    const ENGINES: &[armnn_cpu_engine::Opener] = &[isa::avx2, isa::avx512, isa::vnni];
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use armnn::{Config, ImportOptions, Limits, LoadOptions, Model, Runtime, RuntimeBuilder, Shape};
+use armnn::{BackendInfo, Config, ImportOptions, Limits, LoadOptions, Model, Runtime, RuntimeBuilder, Shape};
 use clap::{ArgAction, Args, Parser, Subcommand, value_parser};
 
 /// Runs a neural-network model.
@@ -155,7 +155,7 @@ pub(crate) struct ModelArgs {
     #[arg(long, value_name = "N", conflicts_with = "no_optimize")]
     max_rewrites: Option<usize>,
 
-    /// Stores weights and intermediate tensors as f16, if the first backend computes on that.
+    /// Computes in f16, if the first backend can. Results lose precision.
     #[arg(long)]
     fp16_turbo_mode: bool,
 
@@ -297,12 +297,24 @@ impl ModelArgs {
 
     pub(crate) fn set_up(&self) -> Result<(Runtime, LoadOptions)> {
         let config = self.common.config()?;
-        let runtime =
-            self.number_of_threads.into_iter().fold(self.common.runtime(&config), RuntimeBuilder::threads).build()?;
+        let mut builder =
+            self.number_of_threads.into_iter().fold(self.common.runtime(&config), RuntimeBuilder::threads);
+        // A backend that has its own option for it needs no f16 graph.
+        let first = self.compute.first().map_or("CpuAcc", String::as_str);
+        let has_option =
+            |info: &BackendInfo| info.id == first && info.options.iter().any(|option| option.key == "fp16");
+        let by_option = self.fp16_turbo_mode && builder.clone().build()?.backends().any(has_option);
+        if by_option {
+            builder = builder.backend_option(first, "fp16", "true");
+        }
+        let runtime = builder.build()?;
         let mut limits = Limits::default();
         limits.loop_turns = self.loop_limit;
-        let mut options =
-            config.load_options().optimize(!self.no_optimize).reduce_to_f16(self.fp16_turbo_mode).limits(limits);
+        let mut options = config
+            .load_options()
+            .optimize(!self.no_optimize)
+            .reduce_to_f16(self.fp16_turbo_mode && !by_option)
+            .limits(limits);
         if !self.compute.is_empty() {
             options = options.backends(self.compute.iter().map(|id| id.trim()));
         }

@@ -1,4 +1,4 @@
-"""Times armnn-run beside LiteRT (.tflite) and ONNX Runtime (.onnx), after checking its outputs.
+"""Times armnn-run beside LiteRT, ONNX Runtime and OpenVINO, after checking its outputs.
 
 The ratio is the peer's time over ours: above 1, we are the faster.
 Arguments after `--` go to armnn-run.
@@ -17,6 +17,8 @@ from pathlib import Path
 
 from .armnn_run import RELEASE_PROGRAM, REPOSITORY, ArmnnRun, split_arguments
 from .case import Case, CaseError, find_models
+from .chart import chart
+from .layers import layer_table, measure_peaks
 from .measure import Bench
 from .oracle import case_from_model
 from .peers import PEERS
@@ -40,6 +42,9 @@ def argument_parser() -> argparse.ArgumentParser:
     add("--atol", type=float, help="absolute tolerance for the float outputs of model files")
     add("--armnn-run", type=Path, metavar="PATH", help="time this program; build nothing")
     add("--backend-option", action="append", default=[], metavar="ID.KEY=VALUE")
+    add("--without", action="append", default=[], metavar="PEER", help="leave out a peer")
+    add("--chart", type=Path, metavar="FILE", help="draw the ratios as SVG")
+    add("--layers", action="store_true", help="time no peer; show kernels against the peak")
     return parser
 
 
@@ -113,10 +118,20 @@ def main() -> int:
         raise CaseError("no model matches the filter")
 
     program = ArmnnRun([str(options.armnn_run or build_release())], passed_on)
-    bench = Bench(program, PEERS, options.threads, options.rounds, options.turn_seconds)
+    if options.layers:
+        peaks = measure_peaks()
+        print(f"one core's peak: {peaks[0]} GFLOP/s in f32, {peaks[1]} GOP/s in int8")
+        for case in map(Case.from_folder, subjects):
+            print("", case.name, layer_table(program, case, options.threads, peaks), sep="\n")
+        return 0
+    peers = [peer for peer in PEERS if peer.name not in options.without]
+    bench = Bench(program, peers, options.threads, options.rounds, options.turn_seconds)
     print(describe_setup(bench), flush=True)
     measurements = measure_all(bench, subjects, options.atol)
     print("", table(measurements), "", *geometric_means(measurements), sep="\n")
+    if options.chart and measurements:
+        title = f"Speed over the fastest peer, {options.threads} thread(s)"
+        options.chart.write_text(chart(measurements, title))
     if missing := len(subjects) - len(measurements):
         raise CaseError(f"{missing} of {len(subjects)} models were not timed")
     return 0

@@ -54,9 +54,11 @@ class ArmnnRun:
         except (TypeError, ValueError) as error:
             raise CaseError(f"the report is not a JSON object: {done.stdout[:200]!r}") from error
 
+    def input_arguments(self, case: Case) -> list[str]:
+        return ["-d", comma_list(case.inputs)] if case.inputs else []
+
     def run_arguments(self, case: Case) -> list[str]:
-        inputs = ["-d", comma_list(case.inputs)] if case.inputs else []
-        return ["-m", str(case.model), *inputs, "-N", *self.arguments]
+        return ["-m", str(case.model), *self.input_arguments(case), "-N", *self.arguments]
 
     def run(self, case: Case, *arguments: str) -> Report:
         return self.report(*self.run_arguments(case), *arguments)

@@ -58,7 +58,13 @@ class Bench:
         turns: dict[str, Turn] = {OURS: our_turn}
         for peer in self.peers:
             if model_format(case.model) in peer.formats:
-                turns[peer.name] = partial(self.peer_turn, peer, case)
+                try:
+                    self.peer_turn(peer, case, 1)
+                    turns[peer.name] = partial(self.peer_turn, peer, case)
+                except CaseError as error:
+                    print(f"{case.name}: {' '.join(str(error).split())[:160]}", flush=True)
+        if len(turns) == 1:
+            raise CaseError("no peer can run it")
         medians = take_turns(turns, self.rounds, self.turn_seconds)
         one_run = [*self.program.command, *self.program.run_arguments(case), *threads]
         return Measurement(

@@ -48,7 +48,25 @@ class OnnxRuntime:
         return lambda: session.run_with_iobinding(binding)
 
 
-PEERS: Sequence[Peer] = (LiteRt(), OnnxRuntime())
+class OpenVino:
+    name = "OpenVINO"
+    package = "openvino"
+    formats: Sequence[str] = ("tflite", "onnx")
+
+    def load(self, model: Path, inputs: Sequence[Tensor], threads: int) -> Inference:
+        import openvino  # Only tools/bench/run installs it.
+
+        core = openvino.Core()
+        network = core.read_model(model)
+        network.reshape({index: list(tensor.shape) for index, tensor in enumerate(inputs)})
+        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+        compiled = core.compile_model(network, "CPU", settings | {"PERFORMANCE_HINT": "LATENCY"})
+        request = compiled.create_infer_request()
+        request.infer(list(inputs))
+        return lambda: request.infer(share_outputs=True)
+
+
+PEERS: Sequence[Peer] = (LiteRt(), OnnxRuntime(), OpenVino())
 
 
 def litert_interpreter(

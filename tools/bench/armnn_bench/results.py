@@ -22,6 +22,10 @@ class Measurement:
         """Above 1, we are the faster."""
         return median(self.peers_ms[peer]) / median(self.ours_ms)
 
+    @property
+    def best_peer(self) -> str:
+        return min(self.peers_ms, key=self.ratio)
+
     def row(self, peer: str) -> Sequence[str]:
         rounds = zip(self.peers_ms[peer], self.ours_ms, strict=True)
         ratios = [theirs / ours for theirs, ours in rounds]
@@ -38,7 +42,11 @@ class Measurement:
 
 
 def table(measurements: Sequence[Measurement]) -> str:
-    rows = [COLUMNS, *(each.row(peer) for each in measurements for peer in each.peers_ms)]
+    return markdown([COLUMNS, *(each.row(peer) for each in measurements for peer in each.peers_ms)])
+
+
+def markdown(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the heading."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rule = ["-" * (w - 1) + ("-" if i < TEXT_COLUMNS else ":") for i, w in enumerate(widths)]
 
@@ -57,7 +65,9 @@ def geometric_means(measurements: Sequence[Measurement]) -> list[str]:
     for measurement in measurements:
         for peer in measurement.peers_ms:
             ratios[peer].append(measurement.ratio(peer))
+        ratios["the fastest peer"].append(measurement.ratio(measurement.best_peer))
     return [
-        f"geometric mean against {peer}: {geometric_mean(values):.2f} (n = {len(values)})"
+        f"geometric mean against {peer}: {geometric_mean(values):.2f} "
+        f"(n = {len(values)}, least {min(values):.2f})"
         for peer, values in ratios.items()
     ]

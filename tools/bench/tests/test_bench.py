@@ -34,8 +34,9 @@ def test_the_ratio_is_the_peers_time_over_ours():
         "| fast  | Peer |       8 |       1 |  8.00 | 4.00-9.00 |     3.0 |     20.0 |",
     ]
     assert geometric_means([fast, slow]) == [
-        "geometric mean against Peer: 2.00 (n = 2)",
-        "geometric mean against Other: 1.50 (n = 1)",
+        "geometric mean against Peer: 2.00 (n = 2, least 0.50)",
+        "geometric mean against the fastest peer: 2.00 (n = 2, least 0.50)",
+        "geometric mean against Other: 1.50 (n = 1, least 1.50)",
     ]
 
 

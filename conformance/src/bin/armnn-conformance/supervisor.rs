@@ -9,7 +9,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use armnn_conformance::{CaseId, Outcome, Report, Suite, Verdict};
+use armnn_conformance::{CaseId, Checker, Outcome, Report, Suite, Verdict};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::Args;
@@ -20,6 +20,9 @@ const MOST_HANGS: usize = 2;
 
 pub(crate) fn run(args: &Args, suite: &Suite) -> Result<Report> {
     let timeout = Duration::from_secs(args.timeout.into());
+    if !can_start_workers() {
+        return run_here(args, suite);
+    }
     let (first, report) = Worker::start(timeout)?;
     let numbers = (0..suite.cases().len()).step_by(args.sample as usize);
     let jobs = args.jobs.or_else(|| thread::available_parallelism().ok()).map_or(1, usize::from).min(numbers.len());
@@ -54,6 +57,20 @@ pub(crate) fn run(args: &Args, suite: &Suite) -> Result<Report> {
     Ok(std::mem::take(&mut lock().1))
 }
 
+/// Under a plain emulator, a program cannot start itself.
+fn can_start_workers() -> bool {
+    let output = std::env::current_exe().and_then(|program| Command::new(program).arg("--version").output());
+    output.is_ok_and(|output| output.status.success())
+}
+
+fn run_here(args: &Args, suite: &Suite) -> Result<Report> {
+    let _ = writeln!(std::io::stderr(), "note: no worker can be started, so a crash or a hang will end the whole run");
+    let checker = Checker::new(&args.subject(), &args.options, &args.backend_folders)?;
+    let mut report = Report::new(checker.backend().into(), checker.device());
+    suite.cases().iter().step_by(args.sample as usize).for_each(|case| report.add(case, checker.check(case)));
+    Ok(report)
+}
+
 #[derive(Debug, thiserror::Error)]
 enum Silence {
     #[error("the backend hung: there was no result after {} s", .0.as_secs())]
@@ -70,16 +87,8 @@ struct Worker {
 impl Worker {
     /// Starts this program again, and gives an empty report for the backend that it opened.
     fn start(timeout: Duration) -> Result<(Self, Report)> {
-        // Under an emulator, a program cannot start itself unaided.
-        let runner = std::env::var("ARMNN_CONFORMANCE_RUNNER").unwrap_or_default();
-        let mut words = runner.split_whitespace().map(Into::into).chain([std::env::current_exe()?.into_os_string()]);
-        let mut command = Command::new(words.next().unwrap_or_default());
-        command
-            .args(words)
-            .args(std::env::args_os().skip(1))
-            .arg("--worker")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(std::env::args_os().skip(1)).arg("--worker").stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = command.spawn().context("cannot start a worker")?;
         let (output, (sender, messages)) =
             (process.stdout.take().context("the worker has no output")?, mpsc::channel());

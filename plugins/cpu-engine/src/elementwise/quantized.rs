@@ -13,6 +13,8 @@ use crate::simd::{Channel, Simd, mode};
 
 /// The greatest magnitude of a centred byte.
 const REACH: i64 = 255;
+/// That of an 8-bit sum, as a constant, so that products by it become shifts.
+const HEADROOM: u32 = 20;
 
 pub(super) fn binary<S: Simd>(
     simd: S,
@@ -94,26 +96,37 @@ impl<S: Simd> Vectors<'_, S> {
     }
 
     fn add(&self, rule: &AddRule, subtract: bool) -> Option<Kernel> {
-        /// As a constant, so that the products below become shifts.
-        const HEADROOM: u32 = 20;
         assert_eq!(rule.headroom, HEADROOM);
-        let (simd, reach) = (self.simd, REACH << HEADROOM);
         // The input with the larger scale is just halved.
-        let halved = usize::from(rule.inputs[0].real() != 0.5);
-        let scaled = Self::uniform(centred_channel(&rule.inputs[1 - halved], -reach..=reach)?);
-        let last = self.last(&rule.output, reach)?;
+        let (halved, reach) = (usize::from(rule.inputs[0].real() != 0.5), REACH << HEADROOM);
+        let channels = [
+            centred_channel(&rule.inputs[1 - halved], -reach..=reach)?,
+            self.output.channel(&rule.output, -reach..=reach)?,
+        ];
+        let mut factors = [1, if subtract { -1 } else { 1 }];
+        factors.rotate_left(halved);
+        match (channels.iter().all(|channel| channel.twice), halved) {
+            (true, 0) => self.add_in::<{ mode::DOUBLE }, 0>(channels, factors),
+            (true, _) => self.add_in::<{ mode::DOUBLE }, 1>(channels, factors),
+            (false, 0) => self.add_in::<{ mode::SIGNED }, 0>(channels, factors),
+            (false, _) => self.add_in::<{ mode::SIGNED }, 1>(channels, factors),
+        }
+    }
+
+    /// `signs` are those of the halved input, and of the other.
+    fn add_in<const MODE: u8, const HALVED: usize>(&self, channels: [Channel; 2], signs: [i32; 2]) -> Option<Kernel> {
+        let (simd, [scaled, last]) = (self.simd, channels.map(|channel| S::scaler(&vec![channel; S::LANES], MODE)));
         self.kernel(
             #[inline(always)]
-            move |[a, b]| {
-                let (coarse, fine) = if halved == 0 { (a, b) } else { (b, a) };
-                let coarse = simd.mul_i32(coarse, simd.splat(1 << (HEADROOM - 1)));
-                let fine = simd.scale::<{ mode::SIGNED }>(simd.mul_i32(fine, simd.splat(1 << HEADROOM)), &scaled);
-                let sum = match (subtract, halved) {
-                    (false, _) => simd.add_i32(coarse, fine),
-                    (true, 0) => simd.sub_i32(coarse, fine),
-                    (true, _) => simd.sub_i32(fine, coarse),
+            move |inputs: [_; 2]| {
+                let coarse = simd.mul_i32(inputs[HALVED], simd.splat(1 << (HEADROOM - 1)));
+                let fine = simd.scale::<MODE>(simd.mul_i32(inputs[1 - HALVED], simd.splat(1 << HEADROOM)), &scaled);
+                let sum = match signs {
+                    [1, 1] => simd.add_i32(coarse, fine),
+                    [1, _] => simd.sub_i32(coarse, fine),
+                    _ => simd.sub_i32(fine, coarse),
                 };
-                simd.scale::<{ mode::SIGNED }>(sum, &last)
+                simd.scale::<MODE>(sum, &last)
             },
         )
     }

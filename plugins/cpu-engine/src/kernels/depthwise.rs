@@ -4,6 +4,7 @@
 //! edges, and with the common windows as constants, neighbouring outputs share their loads.
 #![allow(unsafe_code)]
 
+use super::{Gemm, LaneRow, lanes};
 use crate::simd::{LaneDot, Simd, Vector};
 
 /// The outputs that are computed together. Most networks' widths are multiples of it.
@@ -28,7 +29,13 @@ pub(crate) struct DepthwiseRows<'a> {
     pub(crate) clamp: [f32; 2],
 }
 
-pub(crate) trait Depthwise: Send + Sync {
+pub(crate) trait Depthwise: Gemm {
+    /// As [`LaneDot::PLANAR`].
+    fn is_planar(&self) -> bool;
+
+    /// Gives each position of a row a slice of lanes.
+    fn stage(&self, row: &LaneRow<'_>, target: &mut [u32]);
+
     /// # Safety
     /// The staged rows and the weights must be valid to read. The channels of every pixel of the output must be valid
     /// to write, and be no other thread's.
@@ -36,8 +43,17 @@ pub(crate) trait Depthwise: Send + Sync {
 }
 
 impl<D: LaneDot> Depthwise for D {
+    fn is_planar(&self) -> bool {
+        D::PLANAR
+    }
+
+    fn stage(&self, row: &LaneRow<'_>, target: &mut [u32]) {
+        lanes::stage(*self, row, self.layout().unsigned_input, target);
+    }
+
     unsafe fn convolve(&self, rows: &DepthwiseRows<'_>) {
-        let float = const { size_of::<D::Input>() == 4 };
+        let (float, words, bytes) =
+            const { (size_of::<D::Input>() == 4, size_of::<D::Input>() == 2, size_of::<D::Input>() == 1) };
         // SAFETY: the caller's promise is the same.
         unsafe {
             match rows.window {
@@ -45,9 +61,11 @@ impl<D: LaneDot> Depthwise for D {
                 [3, 2, 1] if float => convolve::<D, 3, 2, 1>(*self, rows),
                 [5, 1, 1] if float => convolve::<D, 5, 1, 1>(*self, rows),
                 [5, 2, 1] if float => convolve::<D, 5, 2, 1>(*self, rows),
-                [2, 1, 1] if !float => convolve::<D, 2, 1, 1>(*self, rows),
+                [2, 1, 1] if words => convolve::<D, 2, 1, 1>(*self, rows),
                 [2, 1, 2] if !float => convolve::<D, 2, 1, 2>(*self, rows),
-                [3, 1, 2] if !float => convolve::<D, 3, 1, 2>(*self, rows),
+                [3, 1, 2] if words => convolve::<D, 3, 1, 2>(*self, rows),
+                [1, 1, _] if bytes => convolve::<D, 1, 1, 1>(*self, rows),
+                [2, 1, 4] if bytes => convolve::<D, 2, 1, 4>(*self, rows),
                 [_, 1, _] => convolve::<D, 0, 1, 0>(*self, rows),
                 _ => convolve::<D, 0, 0, 0>(*self, rows),
             }

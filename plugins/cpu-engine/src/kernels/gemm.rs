@@ -24,6 +24,7 @@ pub(crate) struct Layout {
     pub(crate) weight_size: usize,
     pub(crate) group: usize,
     pub(crate) step: usize,
+    pub(crate) takes_least_weight: bool,
 }
 
 /// What happens to float sums on their way out.
@@ -79,6 +80,7 @@ impl<D: Dot> Gemm for D {
             weight_size: size_of::<D::Weight>(),
             group: D::GROUP,
             step: D::STEP,
+            takes_least_weight: D::TAKES_LEAST_WEIGHT,
         }
     }
 
@@ -138,6 +140,7 @@ unsafe fn rows<D: Dot, const ROWS: usize, const VECTORS: usize>(
                 unsafe {
                     let starts: [Vector<D>; VECTORS] = start.cast::<[Vector<D>; VECTORS]>().read_unaligned();
                     let mut sums = [starts; ROWS];
+                    dot.rearrange(&mut sums);
                     let mut weights = weights.cast::<D::Weight>();
                     for &run in runs {
                         let rows = array::from_fn(|row| {
@@ -146,6 +149,7 @@ unsafe fn rows<D: Dot, const ROWS: usize, const VECTORS: usize>(
                         dot.accumulate(&mut sums, rows, weights, run_len);
                         weights = weights.add(run_weights);
                     }
+                    dot.rearrange(&mut sums);
                     let targets = array::from_fn(|row| *targets.get_unchecked(indices[row]));
                     store::<D, ROWS, VECTORS>(simd, sums, output, targets, last_lanes, epilogue);
                 }

@@ -3,6 +3,7 @@
 
 mod depthwise;
 mod gemm;
+mod lanes;
 mod requantize;
 mod stage;
 
@@ -10,8 +11,9 @@ use std::sync::Arc;
 
 pub(crate) use depthwise::{Depthwise, DepthwiseRows, TILE_WIDTH};
 pub(crate) use gemm::{Epilogue, Gemm, Layout, TILE_ROWS, Tiles, WIDE_PANEL};
+pub(crate) use lanes::{LaneRow, place};
 pub(crate) use requantize::Requantize;
-pub(crate) use stage::{LaneRow, Stage};
+pub(crate) use stage::Stage;
 
 use crate::simd::{Dot, LaneDot};
 
@@ -30,6 +32,7 @@ pub struct Kernels {
     pub(crate) bytes: Option<Arc<dyn Gemm>>,
     pub(crate) float_depthwise: Arc<dyn Depthwise>,
     pub(crate) word_depthwise: Arc<dyn Depthwise>,
+    pub(crate) byte_depthwise: Option<Arc<dyn Depthwise>>,
     pub(crate) requantize: Arc<dyn Requantize>,
     pub(crate) stage: Arc<dyn Stage>,
 }
@@ -51,6 +54,7 @@ impl Kernels {
             bytes: None,
             float_depthwise: Arc::new(float),
             word_depthwise: Arc::new(words),
+            byte_depthwise: None,
             requantize: Arc::new(float.simd()),
             stage: Arc::new(float.simd()),
         }
@@ -59,6 +63,16 @@ impl Kernels {
     /// Adds a product of 8-bit inputs, `u8` or `i8`, and int8 weights.
     pub fn with_bytes(self, bytes: impl Dot<Weight = i8>) -> Self {
         Self { bytes: Some(Arc::new(bytes)), ..self }
+    }
+
+    /// Adds such a product for depthwise convolutions.
+    pub fn with_byte_lanes(self, bytes: impl LaneDot<Weight = i8>) -> Self {
+        Self { byte_depthwise: Some(Arc::new(bytes)), ..self }
+    }
+
+    /// Replaces the product of float matrices.
+    pub fn with_floats(self, float: impl Dot<Input = f32>) -> Self {
+        Self { float: Arc::new(float), ..self }
     }
 
     /// The channels that a depthwise convolution works on at once.

@@ -88,6 +88,7 @@ impl Strip<'_> {
         unsafe {
             match mode {
                 mode::POSITIVE => self.run::<S, VECTORS, ROWS, { mode::POSITIVE }>(simd),
+                mode::DOUBLE => self.run::<S, VECTORS, ROWS, { mode::DOUBLE }>(simd),
                 mode::SIGNED => self.run::<S, VECTORS, ROWS, { mode::SIGNED }>(simd),
                 mode::AWAY => self.run::<S, VECTORS, ROWS, { mode::AWAY }>(simd),
                 _ => self.run::<S, VECTORS, ROWS, { mode::FLOAT }>(simd),

@@ -12,16 +12,19 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use super::describe::{Axis, Product};
 use super::filters::{Filters, Pixels};
 use super::finish::{Block, Finish, Fusion, starts};
-use super::pack::{Panel, Totals, totals};
+use super::pack::{Panel, totals};
+use super::source::staged_zero;
 use super::{CACHED_BYTES, Context, port};
-use crate::kernels::{DepthwiseRows, Epilogue, Kernels, LaneRow, TILE_WIDTH};
+use crate::kernels::{self, DepthwiseRows, Epilogue, LaneRow, TILE_WIDTH, place};
 use crate::parallel::{Room, Scratch, Shared, for_each_task, share, task_count};
 
 /// What the ring may take of the first cache.
 const RING_BYTES: usize = 20 << 10;
 
 pub(super) struct Depthwise {
-    kernels: Arc<Kernels>,
+    kernel: Arc<dyn kernels::Depthwise>,
+    /// What fills a row of padding.
+    padding: u32,
     axes: [Axis; 2],
     batch: usize,
     filters: usize,
@@ -83,10 +86,18 @@ impl Depthwise {
         let (info, data) = product.weights();
         let data = data.expect("a depthwise product has constant weights").bytes();
         let totals = if product.is_float() { Vec::new() } else { totals(&pass.weights, info, data) };
-        let ring = Ring::new(pass.axes, slice, product.is_float());
+        let (data_type, zero_point) = product.source();
+        let kernel = match &kernels.byte_depthwise {
+            _ if product.is_float() => &kernels.float_depthwise,
+            Some(bytes) if data_type.size() == 1 && product.has_int8_weights() => bytes,
+            _ => &kernels.word_depthwise,
+        };
+        let (ring, offset) = (
+            Ring::new(pass.axes, slice, 4 / kernel.layout().input_size),
+            staged_zero(kernel.layout(), product.source()),
+        );
 
         // A band's input stays in the second cache while every slice passes over it.
-        let (data_type, zero_point) = product.source();
         let mut cost = product.node.output(0).shape.element_count() * pass.weights.taps.len() / 4;
         let conv = producer
             .map(|(conv, fusion)| Filters::new(context, conv, &conv.passes[0], usize::MAX).map(|f| (f, fusion)));
@@ -122,11 +133,12 @@ impl Depthwise {
             }
         };
         Ok(Self {
-            kernels: kernels.clone(),
+            kernel: kernel.clone(),
+            padding: u32::from_ne_bytes([offset as u8; 4]),
             axes: pass.axes,
             batch: product.items.len(),
             filters,
-            weights: pack(product, &slices, &totals, data)?,
+            weights: pack(product, &**kernel, &slices, &starts(product, &totals, offset.into()), data)?,
             finish: Finish::new(product, kernels, &slices, &totals),
             targets: (0..ring.chunk * across.output).map(|pixel| pixel * filters).collect(),
             slices,
@@ -146,7 +158,7 @@ impl Depthwise {
             Feed::Conv { filters, sources, .. } => filters.source.scratch_bytes(sources.len() / self.axes[1].input),
             Feed::Input { .. } => 0,
         };
-        let sums = if self.finish.is_some() { self.targets.len() * self.kernels.slice() } else { 0 };
+        let sums = if self.finish.is_some() { self.targets.len() * self.slices[0].width } else { 0 };
         [(slots + 1) * pitch, sums, chunk * down.taps, band]
     }
 
@@ -179,7 +191,7 @@ impl Depthwise {
             }
             _ => input,
         };
-        ring[slots * pitch..].fill(0);
+        ring[slots * pitch..].fill(self.padding);
 
         let slice_lanes = self.weights.len() / 4 / self.slices.len();
         for index in share(self.slices.len(), self.slice_parts, part) {
@@ -225,7 +237,7 @@ impl Depthwise {
                 // have room for a chunk, and these rows and filters of the output are this task's.
                 unsafe {
                     if let Some(finish) = &self.finish {
-                        self.kernels.word_depthwise.convolve(&arguments);
+                        self.kernel.convolve(&arguments);
                         let row_scales = inputs.get(port::ROW_SCALES);
                         finish.write(
                             sums,
@@ -234,7 +246,7 @@ impl Depthwise {
                     } else {
                         arguments.output = output.address(4 * span.start..4 * span.end).cast();
                         arguments.pixel_stride = self.filters;
-                        self.kernels.float_depthwise.convolve(&arguments);
+                        self.kernel.convolve(&arguments);
                     }
                 }
             }
@@ -258,7 +270,7 @@ impl Depthwise {
             _ if rows.is_empty() => {}
             Feed::Input { data_type, zero_point, channels } => {
                 let (row_bytes, multiplier) = (width * channels * data_type.size(), self.filters / channels);
-                let (filters, pair_distance) = (self.slices[slice].filters.clone(), across.dilation);
+                let (filters, dilation) = (self.slices[slice].filters.clone(), across.dilation);
                 let mut staging = LaneRow {
                     source,
                     data_type,
@@ -269,11 +281,11 @@ impl Depthwise {
                     filters,
                     step: *step,
                     padding,
-                    pair_distance,
+                    dilation,
                 };
                 for row in rows {
                     staging.source = &source[(item * down.input + row) * row_bytes..];
-                    self.kernels.stage.lanes(&staging, &mut ring[row % slots * pitch..][..*pitch]);
+                    self.kernel.stage(&staging, &mut ring[row % slots * pitch..][..*pitch]);
                 }
             }
             Feed::Conv { ref filters, ref fusion, ref sources, ref targets } => {
@@ -287,7 +299,7 @@ impl Depthwise {
                     filters.multiply(pixels, &filters.packing.panels[slice], (ring.as_mut_ptr(), targets), epilogue)
                 };
                 if let Some(map) = &fusion.map {
-                    let lanes = self.kernels.slice();
+                    let lanes = self.slices[0].width;
                     rows.for_each(|row| {
                         map(cast_slice_mut(&mut ring[row % slots * pitch + padding * lanes..][..width * lanes]))
                     });
@@ -314,11 +326,15 @@ impl Workload for Depthwise {
 }
 
 impl Ring {
-    fn new([down, across]: [Axis; 2], slice: usize, float: bool) -> Self {
-        // An integer lane holds two taps, and positions that no output reads are left out.
-        let (taps, dilation) =
-            if float { (across.taps, across.dilation) } else { (across.taps.div_ceil(2), 2 * across.dilation) };
-        let step = if !float && across.stride % 2 == 0 { 2 } else { 1 };
+    /// A lane holds `group` taps.
+    fn new([down, across]: [Axis; 2], slice: usize, group: usize) -> Self {
+        let (taps, dilation, float) = (across.taps.div_ceil(group), group * across.dilation, group == 1);
+        // Positions that no output reads are left out, unless a producer may write whole rows.
+        let step = match (float, taps) {
+            (true, _) => 1,
+            (_, 1) => across.stride,
+            _ => 1 << (across.stride | group).trailing_zeros(),
+        };
         let window = [taps, across.stride / step, dilation / step];
         let read = (across.output.next_multiple_of(TILE_WIDTH) - 1) * window[1] + (taps - 1) * window[2] + 1;
         let pitch = slice * if float { read.max(across.origin.unsigned_abs() + across.input) } else { read };
@@ -327,30 +343,38 @@ impl Ring {
     }
 }
 
-fn pack(product: &Product<'_>, slices: &[Panel], totals: &[Totals], data: &[u8]) -> Result<AlignedBuffer> {
-    let ([down, across], filters) = (product.passes[0].axes, product.filters());
-    let (starts, data_type) = (starts(product, totals, 0), product.weights().0.data_type());
-    let centred = |index: usize, filter: usize| {
-        (if data_type == DataType::I8 { i32::from(data[index] as i8) } else { data[index].into() })
-            - product.filter_mapping(filter).1
-    };
-    let lane = |row: usize, column: usize, filter: usize| {
-        let index = (row * across.taps + column) * filters + filter;
+fn pack(
+    product: &Product<'_>,
+    kernel: &dyn kernels::Depthwise,
+    slices: &[Panel],
+    starts: &[u32],
+    data: &[u8],
+) -> Result<AlignedBuffer> {
+    let ([down, across], filters, data_type) =
+        (product.passes[0].axes, product.filters(), product.weights().0.data_type());
+    let (size, planar_lanes) = (kernel.layout().weight_size, kernel.is_planar().then_some(kernel.layout().lanes));
+    let bits = |index: usize, (scale, zero_point): (f32, i32)| {
+        let centred =
+            || (if data_type == DataType::I8 { i32::from(data[index] as i8) } else { data[index].into() }) - zero_point;
         match data_type {
             DataType::F32 => cast_slice(data)[index],
-            _ if product.is_float() => (centred(index, filter) as f32 * product.filter_mapping(filter).0).to_bits(),
-            _ if column + 1 == across.taps => bytemuck::cast([centred(index, filter) as i16, 0]),
-            _ => bytemuck::cast([index, index + filters].map(|index| centred(index, filter) as i16)),
+            _ if product.is_float() => (centred() as f32 * scale).to_bits(),
+            _ => centred() as u32,
         }
     };
-    let mut lanes = Vec::new();
-    for slice in slices.chunks(1) {
-        lanes.extend(Panel::spread(slice, |filter| starts[filter]));
-        for row in 0..down.taps {
-            for column in (0..across.taps).step_by(if product.is_float() { 1 } else { 2 }) {
-                lanes.extend(Panel::spread(slice, |filter| lane(row, column, filter)));
+    let (group, vector_bytes) = (4 / size, 4 * slices[0].width);
+    let slice_bytes = (1 + down.taps * across.taps.div_ceil(group)) * vector_bytes;
+    let mut packed = AlignedBuffer::zeroed(slices.len() * slice_bytes)?;
+    for (slice, target) in slices.iter().zip(packed.chunks_mut(slice_bytes)) {
+        for (channel, filter) in slice.filters.clone().enumerate() {
+            cast_slice_mut(target)[channel] = starts[filter];
+            for (row, column) in (0..down.taps).flat_map(|row| (0..across.taps).map(move |column| (row, column))) {
+                let vector = 1 + row * across.taps.div_ceil(group) + column / group;
+                let weight = bits((row * across.taps + column) * filters + filter, product.filter_mapping(filter));
+                let start = vector * vector_bytes + size * place(channel, column % group, group, planar_lanes);
+                target[start..][..size].copy_from_slice(&weight.to_le_bytes()[..size]);
             }
         }
     }
-    Ok(AlignedBuffer::copy_of(cast_slice::<u32, u8>(&lanes))?)
+    Ok(packed)
 }

@@ -143,6 +143,12 @@ impl<'a> Product<'a> {
         self.node.input(0).data_type() == DataType::I16
     }
 
+    /// Whether its 8-bit weights are int8 once they are centred.
+    pub(super) fn has_int8_weights(&self) -> bool {
+        let centre = if self.weights().0.data_type() == DataType::U8 { 128 } else { 0 };
+        self.weights().0.quantization().is_some_and(|mapping| mapping.zero_points().iter().all(|&zero| zero == centre))
+    }
+
     /// The scale and zero point of a filter's weights.
     pub(super) fn filter_mapping(&self, filter: usize) -> (f32, i32) {
         self.weights().0.quantization().map_or((1.0, 0), |mapping| Quantization::at(mapping, filter))

@@ -46,11 +46,13 @@ impl Filters {
     /// `pixels` is the number that each weight meets.
     pub(super) fn new(context: &Context<'_>, product: &Product<'_>, pass: &Pass, pixels: usize) -> Result<Self> {
         let (kernels, (info, data), view) = (context.kernels, product.weights(), &pass.weights);
-        let centre = if info.data_type() == DataType::U8 { 128 } else { 0 };
-        let fits_int8 = (0..view.filters).all(|filter| product.filter_mapping(filter).1 == centre);
+        let (fits_int8, least) = (product.has_int8_weights(), if info.data_type() == DataType::U8 { 0 } else { 0x80 });
+        let suits = |bytes: &dyn Gemm| {
+            data.is_some_and(|data| bytes.layout().takes_least_weight || !data.bytes().contains(&least))
+        };
         let gemm = match (&kernels.bytes, product.source().0) {
             (_, DataType::F32) => &kernels.float,
-            (Some(bytes), DataType::I8 | DataType::U8) if fits_int8 && data.is_some() => bytes,
+            (Some(bytes), DataType::I8 | DataType::U8) if fits_int8 && suits(&**bytes) => bytes,
             _ if fits_int8 && pixels <= TILE_ROWS => &kernels.compact_words,
             _ => &kernels.words,
         };

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use armnn_plugin_api::sdk::Result;
-use armnn_plugin_api::{AlignedBuffer, Constant, ConstantId, DataType, Quantization, TensorInfo};
+use armnn_plugin_api::{AlignedBuffer, Constant, ConstantId, DataType, Quantization, TensorInfo, f16};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::describe::WeightView;
@@ -86,10 +86,15 @@ impl Packing {
             move |byte: u8| i16::from(byte ^ flip) - zero_point
         };
         match (info.data_type(), self.layout.weight_size) {
+            (DataType::F32, 2) => self.arrange(cast_slice(source), cast_slice_mut(target), |_| f16::from_f32),
             (DataType::F32, _) => self.arrange(cast_slice(source), cast_slice_mut(target), |_| |bits: u32| bits),
             (_, 4) => self.arrange(source, cast_slice_mut(target), |filter| {
                 let (centred, (scale, _)) = (centred(filter), mapping(filter));
                 move |byte| f32::from(centred(byte)) * scale
+            }),
+            (_, 2) if self.layout.input_size == 4 => self.arrange(source, cast_slice_mut(target), |filter| {
+                let (centred, (scale, _)) = (centred(filter), mapping(filter));
+                move |byte| f16::from_f32(f32::from(centred(byte)) * scale)
             }),
             (_, 2) => self.arrange(source, cast_slice_mut(target), centred),
             _ => self.arrange(source, target, |filter| {
@@ -197,7 +202,7 @@ impl WeightCache {
         if let Some(packed) = entries.get(&key).and_then(Weak::upgrade).filter(|packed| packed.info == *info) {
             return Ok(packed);
         }
-        let integers = key.1.layout.weight_size < 4;
+        let integers = key.1.layout.input_size < 4;
         let totals = if integers { totals(&key.1.view, info, data.bytes()) } else { Vec::new() };
         let packed = Arc::new(Packed { bytes: make()?, totals, info: info.clone() });
         if entries.len() == entries.capacity() {

@@ -32,6 +32,16 @@ pub(super) struct Source {
     stage: Arc<dyn Stage>,
 }
 
+/// What stands for real zero in a kernel's inputs. Only bytes are not centred.
+pub(super) fn staged_zero(layout: Layout, (data_type, zero_point): (DataType, i16)) -> i16 {
+    match (layout.input_size, data_type == DataType::U8, layout.unsigned_input) {
+        (1, false, true) => zero_point + 128,
+        (1, true, false) => zero_point - 128,
+        (1, ..) => zero_point,
+        _ => 0,
+    }
+}
+
 impl Source {
     pub(super) fn new(
         axes: [Axis; 2],
@@ -41,11 +51,11 @@ impl Source {
         stage: Arc<dyn Stage>,
     ) -> Self {
         let signed = data_type == DataType::I8;
-        let (conversion, offset) = match (data_type.size(), layout.input_size) {
-            (1, 2) => (Conversion::Widen { signed, zero_point }, 0),
-            (1, _) if signed != layout.unsigned_input => (Conversion::None, zero_point),
-            (1, _) => (Conversion::Flip, if signed { zero_point + 128 } else { zero_point - 128 }),
-            _ => (Conversion::None, 0),
+        let offset = staged_zero(layout, (data_type, zero_point));
+        let conversion = match (data_type.size(), layout.input_size) {
+            (1, 2) => Conversion::Widen { signed, zero_point },
+            (1, _) if signed == layout.unsigned_input => Conversion::Flip,
+            _ => Conversion::None,
         };
         let in_place = conversion == Conversion::None && slack == 0 && !axes.iter().any(Axis::reads_padding);
         let sizes = [data_type.size(), layout.input_size];

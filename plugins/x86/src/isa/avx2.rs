@@ -2,16 +2,16 @@
 
 use std::arch::x86_64::*;
 
-use armnn_cpu_engine::simd::{Channel, Narrowing, Simd, mode};
+use armnn_cpu_engine::simd::{Channel, Narrowing, Simd, mode, store_rows};
+use armnn_cpu_engine::{intrinsics, token};
 use bytemuck::cast;
 
 use super::dot::PairProducts;
 use super::scaler::Scaler;
-use super::{intrinsics, token};
 
 type V = __m256i;
 
-token!(Avx2: "avx2" "fma" "f16c");
+token!(Avx2: is_x86_feature_detected, "avx2" "fma" "f16c");
 
 impl Avx2 {
     intrinsics! {
@@ -107,12 +107,7 @@ impl Simd for Avx2 {
             );
             let flipped = _mm256_xor_si256(bounded, _mm256_set1_epi8(narrowing.flip as i8));
             let ordered = _mm256_permutevar8x32_epi32(flipped, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-            if count == 32 / ROWS {
-                let bytes: [u8; 32] = cast(ordered);
-                return (0..ROWS)
-                    .for_each(|row| to[row].copy_from_nonoverlapping(&raw const bytes[row * 32 / ROWS], 32 / ROWS));
-            }
-            store_short_rows(&to, count, cast(ordered));
+            store_rows::<ROWS, 32>(to, count, cast(ordered));
         }
     }
 
@@ -126,7 +121,7 @@ impl Simd for Avx2 {
         unsafe {
             match MODE {
                 mode::POSITIVE => _mm256_srav_epi32(self.upper_halves(x, scaler), scaler.right),
-                mode::SIGNED => {
+                mode::SIGNED | mode::DOUBLE => {
                     let below_zero = _mm256_and_si256(_mm256_srai_epi32::<31>(x), scaler.extra);
                     let upper = self.upper_halves(_mm256_sllv_epi32(x, scaler.left), scaler);
                     _mm256_srav_epi32(_mm256_add_epi32(upper, below_zero), scaler.right)
@@ -141,16 +136,6 @@ impl Simd for Avx2 {
                 }
             }
         }
-    }
-}
-
-/// # Safety
-/// As for [`Simd::store_bytes`].
-#[inline(never)]
-unsafe fn store_short_rows(rows: &[*mut u8], count: usize, bytes: [u8; 32]) {
-    for (to, from) in rows.iter().zip(bytes.chunks_exact(32 / rows.len())) {
-        // SAFETY: the caller's promise is the same.
-        unsafe { to.copy_from_nonoverlapping(from[..count].as_ptr(), count) };
     }
 }
 

@@ -3,16 +3,16 @@
 use std::arch::x86_64::*;
 
 use armnn_cpu_engine::simd::{Channel, Narrowing, Simd, mode};
+use armnn_cpu_engine::{intrinsics, token};
 use bytemuck::cast;
 
 use super::dot::PairProducts;
 use super::scaler::Scaler;
-use super::{intrinsics, token};
 
 type V = __m512i;
 
-token!(Avx512: "avx512f" "avx512bw" "avx512dq" "avx512vl");
-token!(Vnni: "avx512f" "avx512bw" "avx512dq" "avx512vl" "avx512vnni");
+token!(Avx512: is_x86_feature_detected, "avx512f" "avx512bw" "avx512dq" "avx512vl");
+token!(Vnni: is_x86_feature_detected, "avx512f" "avx512bw" "avx512dq" "avx512vl" "avx512vnni");
 
 impl Avx512 {
     intrinsics! {
@@ -115,7 +115,7 @@ impl Simd for Avx512 {
         unsafe {
             match MODE {
                 mode::POSITIVE => _mm512_srav_epi32(self.upper_halves(x, scaler), scaler.right),
-                mode::SIGNED => {
+                mode::SIGNED | mode::DOUBLE => {
                     let upper = self.upper_halves(_mm512_sllv_epi32(x, scaler.left), scaler);
                     _mm512_srav_epi32(
                         _mm512_mask_add_epi32(upper, _mm512_movepi32_mask(x), upper, scaler.extra),

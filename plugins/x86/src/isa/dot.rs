@@ -204,3 +204,10 @@ impl Dot for Bytes {
         }
     }
 }
+
+impl LaneDot for Bytes {
+    #[inline(always)]
+    fn lane_dot(self, sums: Vector<Self>, inputs: Vector<Self>, weights: Vector<Self>) -> Vector<Self> {
+        self.0.add_quads(sums, inputs, weights)
+    }
+}

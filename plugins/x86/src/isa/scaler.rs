@@ -34,7 +34,7 @@ impl<V: Pod> Scaler<V> {
         for (lane, &Channel { mantissa, shift, twice, zero_point }) in channels.iter().enumerate() {
             // Doubling the value keeps the bit at which a negative one's first rounding differs in the upper half.
             let left = if mode == mode::POSITIVE { 0 } else { (32 - shift).max(1) };
-            let (total, adds_zero) = (shift + left, matches!(mode, mode::POSITIVE | mode::SIGNED));
+            let (total, adds_zero) = (shift + left, matches!(mode, mode::POSITIVE | mode::DOUBLE | mode::SIGNED));
             let zero = if adds_zero { i64::from(zero_point) << total } else { 0 };
             set(&mut scaler.addends[lane % 2], lane / 2, zero + (1 << (total - 1)) + (i64::from(twice) << (30 + left)));
             set(&mut scaler.right, lane, total - 32);

@@ -10,7 +10,11 @@ const DIGITS: &str = "-c CpuRef -m model.tflite -d input_0.npy";
 #[test]
 fn each_flag_does_what_the_manual_says() {
     let (folder, mut flags) = (Folder::new(), 0);
-    for row in include_str!("../../../../docs/from-arm-nn.md").lines().skip_while(|line| !line.starts_with("| Flags")).filter_map(|line| line.strip_prefix("| `")) {
+    for row in include_str!("../../../../docs/from-arm-nn.md")
+        .lines()
+        .skip_while(|line| !line.starts_with("| Flags"))
+        .filter_map(|line| line.strip_prefix("| `"))
+    {
         let (samples, effect) = row.split_once("` | ").unwrap();
         for sample in samples.split("`, `") {
             flags += 1;

@@ -1,0 +1,130 @@
+//! Stages rows for a depthwise convolution. Each lane gets as many neighbouring taps of one channel as fit 32 bits.
+#![allow(unsafe_code)]
+
+use std::array;
+use std::ops::Range;
+
+use armnn_plugin_api::DataType;
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
+use crate::simd::{LaneDot, Simd};
+
+/// One row of an image, and how a slice of its channels is staged.
+pub(crate) struct LaneRow<'a> {
+    /// From the row's first element to the end of its tensor.
+    pub(crate) source: &'a [u8],
+    pub(crate) data_type: DataType,
+    pub(crate) zero_point: i16,
+    pub(crate) width: usize,
+    pub(crate) channels: usize,
+    /// Filter `f` reads channel `f / multiplier`.
+    pub(crate) multiplier: usize,
+    pub(crate) filters: Range<usize>,
+    /// The taps of position `p` are `dilation` apart, from pixel `p * step - padding`.
+    pub(crate) step: usize,
+    pub(crate) padding: usize,
+    pub(crate) dilation: usize,
+}
+
+/// int16 lanes are centred. Bytes keep their zero point, and are flipped to the sign that the kernel takes.
+#[inline(always)]
+pub(super) fn stage<D: LaneDot>(dot: D, row: &LaneRow<'_>, is_unsigned: bool, target: &mut [u32]) {
+    let zero = row.zero_point;
+    match (size_of::<D::Input>(), row.data_type) {
+        (4, _) => lanes::<D, _, _, 1>(dot, row, 0u32, target, |bits| bits),
+        (2, DataType::I8) => {
+            lanes::<D, _, _, 2>(dot, row, zero as i8, target, move |x| i16::from(x).wrapping_sub(zero))
+        }
+        (2, DataType::U8) => {
+            lanes::<D, _, _, 2>(dot, row, zero as u8, target, move |x| i16::from(x).wrapping_sub(zero))
+        }
+        (2, _) => lanes::<D, _, _, 2>(dot, row, zero, target, move |x| x.wrapping_sub(zero)),
+        (_, data_type) if (data_type == DataType::U8) == is_unsigned => {
+            lanes::<D, _, _, 4>(dot, row, zero as u8, target, |x| x)
+        }
+        _ => lanes::<D, _, _, 4>(dot, row, zero as u8, target, |x| x ^ 0x80),
+    }
+}
+
+/// Where a tap of a channel is among the `taps` for each channel of a slice.
+#[inline(always)]
+pub(crate) fn place(channel: usize, tap: usize, taps: usize, planar_lanes: Option<usize>) -> usize {
+    planar_lanes.map_or(channel * taps + tap, |lanes| (channel / lanes * taps + tap) * lanes + channel % lanes)
+}
+
+#[inline(never)]
+fn lanes<D: LaneDot, T: Pod, U: Pod, const TAPS: usize>(
+    dot: D,
+    row: &LaneRow<'_>,
+    pad: T,
+    target: &mut [u32],
+    convert: impl Fn(T) -> U + Copy,
+) {
+    const MOST_LANES: usize = 64;
+    let LaneRow { width, channels, multiplier, step, padding, dilation, .. } = *row;
+    let (source, first, target) =
+        (cast_slice::<u8, T>(row.source), row.filters.start, cast_slice_mut::<u32, U>(target));
+    dot.enter(
+        #[inline(always)]
+        move || {
+            let (slice, outside) = (D::Simd::LANES * D::Simd::PANEL, [pad; MOST_LANES]);
+            // A slice with too few channels reads on into the next pixel, wherever there is one.
+            let direct = if multiplier == 1 {
+                source.len().checked_sub(first + slice).map_or(0, |room| width.min(room / channels + 1))
+            } else {
+                0
+            };
+            let inner = direct.saturating_sub((TAPS - 1) * dilation);
+            let (mut pixel, mut gathered) = (padding.wrapping_neg(), [[pad; MOST_LANES]; TAPS]);
+            for lanes in target.chunks_exact_mut(slice * TAPS) {
+                if pixel < inner {
+                    // SAFETY: a whole slice can be read at each pixel below `direct`.
+                    let at = |tap: usize| unsafe {
+                        std::slice::from_raw_parts(
+                            source.as_ptr().add((pixel + tap * dilation) * channels + first),
+                            slice,
+                        )
+                    };
+                    interleave::<D, _, _, TAPS>(lanes, array::from_fn(at), convert);
+                } else {
+                    let mut taps = [&outside[..slice]; TAPS];
+                    for (tap, (from, spare)) in taps.iter_mut().zip(&mut gathered).enumerate() {
+                        match pixel.wrapping_add(tap * dilation) {
+                            own if own < direct => *from = &source[own * channels + first..][..slice],
+                            own if own < width => *from = &gather(&source[own * channels..], row, spare)[..slice],
+                            _ => {}
+                        }
+                    }
+                    interleave::<D, _, _, TAPS>(lanes, taps, convert);
+                }
+                pixel = pixel.wrapping_add(step);
+            }
+        },
+    );
+}
+
+#[inline(never)]
+fn gather<'a, T: Copy>(pixel: &[T], row: &LaneRow<'_>, spare: &'a mut [T]) -> &'a [T] {
+    let (mut channel, mut copy) = (row.filters.start / row.multiplier, row.filters.start % row.multiplier);
+    for to in &mut spare[..row.filters.len()] {
+        *to = pixel[channel];
+        (channel, copy) = if copy + 1 == row.multiplier { (channel + 1, 0) } else { (channel, copy + 1) };
+    }
+    spare
+}
+
+/// A function of its own, so that the compiler knows that the slices do not overlap.
+#[inline(always)]
+fn interleave<D: LaneDot, T: Copy, U, const TAPS: usize>(
+    lanes: &mut [U],
+    taps: [&[T]; TAPS],
+    convert: impl Fn(T) -> U,
+) {
+    let slice = D::Simd::LANES * D::Simd::PANEL;
+    let lanes = &mut lanes[..slice * TAPS];
+    for channel in 0..slice {
+        for tap in 0..TAPS {
+            lanes[place(channel, tap, TAPS, D::PLANAR.then_some(D::Simd::LANES))] = convert(taps[tap][channel]);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! int8 products with `smmla`, which multiplies two rows by two filters, eight deep.
+
+use std::arch::aarch64::*;
+use std::arch::{asm, is_aarch64_feature_detected};
+
+use armnn_cpu_engine::simd::Dot;
+use armnn_cpu_engine::token;
+use bytemuck::cast;
+
+use super::by_lane::sdot;
+use super::vectors::{Neon, V};
+
+token!(Matrices: is_aarch64_feature_detected, "neon" "dotprod" "i8mm");
+
+#[inline]
+#[target_feature(enable = "i8mm")]
+fn smmla(mut sums: V, rows: V, filters: V) -> V {
+    // SAFETY: the function's own feature is this instruction's.
+    unsafe {
+        asm!("smmla {:v}.4s, {:v}.16b, {:v}.16b", inout(vreg) sums, in(vreg) rows, in(vreg) filters, options(nomem, nostack, preserves_flags))
+    };
+    sums
+}
+
+impl Dot for Matrices {
+    type Simd = Neon;
+    type Input = i8;
+    type Weight = i8;
+    const GROUP: usize = 8;
+
+    #[inline(always)]
+    fn simd(self) -> Neon {
+        Neon::BASELINE
+    }
+
+    #[inline(always)]
+    fn enter<R>(self, work: impl FnOnce() -> R) -> R {
+        self.with_features(work)
+    }
+
+    /// Two rows of four filters become two blocks of two by two.
+    #[inline(always)]
+    fn rearrange<const ROWS: usize, const VECTORS: usize>(self, sums: &mut [[V; VECTORS]; ROWS]) {
+        for [upper, lower] in sums.as_chunks_mut().0 {
+            for (upper, lower) in upper.iter_mut().zip(lower) {
+                let (a, b) = (cast(*upper), cast(*lower));
+                // SAFETY: `self` proves that the processor has these instructions.
+                (*upper, *lower) = unsafe { (cast(vzip1q_s64(a, b)), cast(vzip2q_s64(a, b))) };
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
+        self,
+        sums: &mut [[V; VECTORS]; ROWS],
+        rows: [*const i8; ROWS],
+        weights: *const i8,
+        len: usize,
+    ) {
+        let (mut weights, mut offset) = (weights.cast::<V>(), 0);
+        // SAFETY: `self` proves the instructions, and the caller vouches for the memory.
+        unsafe {
+            // A row without a partner has two sums for each filter, which are joined at the end.
+            let mut lone = [[vdupq_n_s32(0); 2]; VECTORS];
+            while offset < len {
+                let eight = |row: usize| vld1_s8(rows[row.min(ROWS - 1)].add(offset));
+                let pairs: [V; 3] = std::array::from_fn(|pair| cast(vcombine_s8(eight(2 * pair), eight(2 * pair + 1))));
+                for vector in 0..VECTORS {
+                    for half in 0..2 {
+                        let filters = weights.add(2 * vector + half).read_unaligned();
+                        for pair in 0..ROWS / 2 {
+                            sums[2 * pair + half][vector] = smmla(sums[2 * pair + half][vector], pairs[pair], filters);
+                        }
+                        if ROWS % 2 == 1 {
+                            lone[vector][half] = sdot(lone[vector][half], pairs[ROWS / 2], filters);
+                        }
+                    }
+                }
+                (weights, offset) = (weights.add(2 * VECTORS), offset + 8);
+            }
+            for (sum, [low, high]) in sums[ROWS - 1].iter_mut().zip(lone).filter(|_| ROWS % 2 == 1) {
+                *sum = vaddq_s32(*sum, vpaddq_s32(low, high));
+            }
+        }
+    }
+}

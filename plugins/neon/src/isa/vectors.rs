@@ -1,0 +1,134 @@
+//! 128-bit vectors, and exact rescaling with them.
+
+use std::arch::aarch64::*;
+use std::arch::{asm, is_aarch64_feature_detected};
+
+use armnn_cpu_engine::simd::{Channel, Narrowing, Simd, mode};
+use armnn_cpu_engine::{intrinsics, token};
+use bytemuck::{Pod, Zeroable, cast};
+
+pub(super) type V = int32x4_t;
+
+token!(Neon: is_aarch64_feature_detected, "neon");
+
+/// The rounding multiply and the rounding shift are LiteRT's two roundings. A single rounding takes the multiply that
+/// truncates.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Scaler {
+    mantissa: V,
+    left: V,
+    /// Negative, as shifts to the right are.
+    right: V,
+    /// All ones for a lane that rounds doubly.
+    twice: V,
+    zero_point: V,
+}
+
+impl Simd for Neon {
+    type Vector = V;
+    type Scaler = Scaler;
+    const LANES: usize = 4;
+    const PANEL: usize = 4;
+
+    #[inline(always)]
+    fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
+        self.with_features(work)
+    }
+
+    intrinsics! {
+        fn splat(bits: u32) -> V { vdupq_n_s32(bits as i32) }
+        fn add_f32(a: V, b: V) -> V { cast(vaddq_f32(cast(a), cast(b))) }
+        fn sub_f32(a: V, b: V) -> V { cast(vsubq_f32(cast(a), cast(b))) }
+        fn mul_add_f32(a: V, b: V, c: V) -> V { cast(vfmaq_f32(cast(c), cast(a), cast(b))) }
+        fn clamp_f32(x: V, bounds: [V; 2]) -> V { cast(vminq_f32(vmaxq_f32(cast(x), cast(bounds[0])), cast(bounds[1]))) }
+        fn add_i32(a: V, b: V) -> V { vaddq_s32(a, b) }
+        fn sub_i32(a: V, b: V) -> V { vsubq_s32(a, b) }
+        fn mul_i32(a: V, b: V) -> V { vmulq_s32(a, b) }
+        fn select_negative(condition: V, a: V, b: V) -> V { vbslq_s32(vcltzq_s32(condition), a, b) }
+        fn prefetch(address: *const u8) -> () { asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags)) }
+    }
+
+    #[inline(always)]
+    fn widen<const SIGNED: bool>(self, bytes: &[u8]) -> V {
+        let bytes: uint8x8_t = cast([bytemuck::pod_read_unaligned::<u32>(&bytes[..4]), 0]);
+        // SAFETY: `self` proves that the processor has these instructions.
+        unsafe { vmovl_s16(vget_low_s16(if SIGNED { vmovl_s8(cast(bytes)) } else { cast(vmovl_u8(bytes)) })) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_part(self, from: *const u32, count: usize) -> V {
+        // SAFETY: the caller vouches for these lanes.
+        let read = |lane: usize| unsafe { from.add(lane).read_unaligned() };
+        cast([0, 1, 2, 3].map(|lane| if lane < count { read(lane) } else { 0 }))
+    }
+
+    #[inline(always)]
+    unsafe fn store_part(self, to: *mut u32, count: usize, vector: V) {
+        let lanes: [u32; 4] = cast(vector);
+        // SAFETY: the caller vouches for these lanes.
+        (0..4).filter(|&lane| lane < count).for_each(|lane| unsafe { to.add(lane).write_volatile(lanes[lane]) });
+    }
+
+    #[inline(always)]
+    unsafe fn store_bytes<const ROWS: usize>(
+        self,
+        to: [*mut u8; ROWS],
+        count: usize,
+        [a, b, c, d]: [V; 4],
+        narrowing: Narrowing,
+    ) {
+        // SAFETY: `self` proves the instructions, and the caller vouches for `count` bytes of each row.
+        unsafe {
+            let packed =
+                vqmovn_high_s16(vqmovn_s16(vqmovn_high_s32(vqmovn_s32(a), b)), vqmovn_high_s32(vqmovn_s32(c), d));
+            let bounded = vminq_s8(vmaxq_s8(packed, vdupq_n_s8(narrowing.min)), vdupq_n_s8(narrowing.max));
+            armnn_cpu_engine::simd::store_rows::<ROWS, 16>(
+                to,
+                count,
+                cast(veorq_s8(bounded, vdupq_n_s8(narrowing.flip as i8))),
+            );
+        }
+    }
+
+    fn scaler(channels: &[Channel], mode: u8) -> Scaler {
+        let lanes = |value: &dyn Fn(Channel) -> i32| cast(std::array::from_fn::<_, 4, _>(|lane| value(channels[lane])));
+        // One more bit of the product holds the first of two roundings.
+        let left = |channel: Channel| {
+            if matches!(mode, mode::POSITIVE | mode::DOUBLE) { 0 } else { (32 - channel.shift).max(1) }
+        };
+        Scaler {
+            mantissa: lanes(&|channel| channel.mantissa),
+            left: lanes(&left),
+            right: lanes(&|channel| 31 - channel.shift - left(channel)),
+            twice: lanes(&|channel| -i32::from(channel.twice)),
+            zero_point: lanes(&|channel| channel.zero_point),
+        }
+    }
+
+    #[inline(always)]
+    fn scale<const MODE: u8>(self, x: V, &Scaler { mantissa, left, right, twice, zero_point }: &Scaler) -> V {
+        // SAFETY: `self` proves that the processor has these instructions.
+        unsafe {
+            let scaled = match MODE {
+                mode::POSITIVE => vrshlq_s32(vqrdmulhq_s32(x, mantissa), right),
+                mode::DOUBLE => vrshlq_s32(vsraq_n_s32::<31>(vqrdmulhq_s32(x, mantissa), x), right),
+                mode::SIGNED => {
+                    let away = vandq_s32(vorrq_s32(vshrq_n_s32::<31>(x), vdupq_n_s32(1)), twice);
+                    vrshlq_s32(vaddq_s32(vqdmulhq_s32(vshlq_s32(x, left), mantissa), away), right)
+                }
+                mode::AWAY => {
+                    let magnitude = vrshlq_s32(vqdmulhq_s32(vshlq_s32(vabsq_s32(x), left), mantissa), right);
+                    self.select_negative(x, vnegq_s32(magnitude), magnitude)
+                }
+                _ => vcvtnq_s32_f32(vmulq_f32(vcvtq_f32_s32(x), cast(mantissa))),
+            };
+            vaddq_s32(scaled, zero_point)
+        }
+    }
+}
+
+impl Neon {
+    /// Every aarch64 target with a standard library has NEON.
+    pub(super) const BASELINE: Self = Self(());
+}

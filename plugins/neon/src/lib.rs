@@ -1,0 +1,29 @@
+//! CpuAcc for aarch64: the shared CPU engine on Armv8.0, with dot products, and with int8 matrix products.
+
+#[cfg(target_arch = "aarch64")]
+mod isa;
+
+use armnn_cpu_engine::{Architecture, description};
+use armnn_plugin_api::sdk::{Description, OptionInfo};
+use armnn_plugin_api::source_hash;
+
+/// The tuned backend for aarch64.
+pub type CpuAcc = armnn_cpu_engine::CpuAcc<Aarch64>;
+
+/// The architecture.
+pub struct Aarch64;
+
+const OPTIONS: &[OptionInfo] = &[
+    OptionInfo::new("max-isa", "the newest instruction set to use: neon, dot or i8mm"),
+    OptionInfo::new("isa", "one of those to use, or else to fail"),
+    OptionInfo::new("fp16", "true to multiply f32 matrices in half precision, which is faster and less exact"),
+];
+
+impl Architecture for Aarch64 {
+    const NAME: &str = "aarch64";
+    const DESCRIPTION: Description = description(source_hash!()).options(OPTIONS);
+    const TIERS: &[(&str, &str)] = &[("neon", "NEON"), ("dot", "NEON with dot products"), ("i8mm", "NEON with i8mm")];
+
+    #[cfg(target_arch = "aarch64")]
+    const ENGINES: &[armnn_cpu_engine::Opener] = &[isa::base, isa::dot, isa::i8mm];
+}
