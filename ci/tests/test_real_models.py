@@ -43,7 +43,7 @@ def test_compare_names_the_wrong_node_and_its_reproducer_fails(run, models):
     flags = ("-b", MOCK, "-c", "Mock", "--against", "CpuRef", *fault, "--json", "-")
     assert json.loads(run("compare", *model, *flags, status=1))["first_difference"]["node"] == node
 
-    replay = ("--plugin", MOCK, "--cases", "reproducer", "--filter", "Folders/")
+    replay = ("--plugin", MOCK, "--cases", "reproducer", "--filter", "Folders")
     run(*replay, program="armnn-conformance")
     assert "element [" in run(*replay, *fault, program="armnn-conformance", status=1)
 

@@ -62,10 +62,11 @@ impl Suite {
         Ok(self)
     }
 
-    /// Keeps the case of this name if there is one, and else those whose names contain it, in any letter case.
+    /// Keeps the case of this name if there is one, and else those whose names or layers contain it, in any letter case.
     pub fn filter(mut self, text: &str) -> Self {
         let (exact, lower) = (self.0.iter().any(|case| case.name == text), text.to_lowercase());
-        self.0.retain(|case| if exact { case.name == text } else { case.name.to_lowercase().contains(&lower) });
+        let mentions = |name: &str| name.to_lowercase().contains(&lower);
+        self.0.retain(|case| if exact { case.name == text } else { mentions(&case.name) || mentions(case.layer) });
         self
     }
 

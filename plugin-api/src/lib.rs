@@ -9,6 +9,8 @@ pub mod abi;
 pub mod arena;
 mod buffer;
 mod constant;
+#[doc(hidden)]
+pub mod flat;
 mod graph;
 pub mod integer;
 pub mod ops;

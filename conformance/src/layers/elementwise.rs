@@ -104,7 +104,7 @@ fn add_binary(families: &mut Families) {
         ("LogicalBinary", Xor, &[BOOLS, INTEGERS], |a, b| (a as i64 ^ b as i64) as f64),
     ];
     for (layer, function, kinds, definition) in functions {
-        families.add(layer, kinds, move |d| binary(d, function, definition)).variant(function);
+        families.add(layer, kinds, move |d| binary(d, function, definition)).variant(function).times(2);
     }
     for &function in Comparison::ALL {
         families

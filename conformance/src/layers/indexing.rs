@@ -10,8 +10,8 @@ use crate::kind::*;
 
 pub(super) fn add(families: &mut Families) {
     const ALL: &[Kinds] = &[FLOATS, QUANTIZED, INTEGERS, BOOLS];
-    families.add("Gather", ALL, gather);
-    families.add("GatherNd", ALL, gather_nd);
+    families.add("Gather", ALL, gather).times(2);
+    families.add("GatherNd", ALL, gather_nd).times(2);
     families.add("ScatterNd", ALL, |d| scatter(d, ScatterFunction::Update)).variant("Update");
     for &function in &ScatterFunction::ALL[1..] {
         families.add("ScatterNd", &[SINGLE, &INTEGERS[2..4]], move |d| scatter(d, function)).variant(function);

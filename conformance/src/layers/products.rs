@@ -27,7 +27,7 @@ pub(super) fn add(families: &mut Families) {
             families.add(layer, &[SINGLE], move |d| generator(d, hybrid)).variant(hybrid);
         }
     }
-    families.add("BatchMatMul", &[FLOATS, QUANTIZED, INTEGERS], matmul).times(3);
+    families.add("BatchMatMul", &[FLOATS, QUANTIZED, INTEGERS], matmul).times(10);
 }
 
 /// A product that is drawn but for its operator.

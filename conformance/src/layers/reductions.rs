@@ -19,7 +19,7 @@ pub(super) fn add(families: &mut Families) {
         families.add("Reduce", kinds, move |d| reduce(d, function)).variant(function).times(2);
     }
     for &function in Extreme::ALL {
-        families.add("ArgMinMax", ALL, move |d| arg_reduce(d, function)).variant(function);
+        families.add("ArgMinMax", ALL, move |d| arg_reduce(d, function)).variant(function).times(5);
         families.add("TopK", ALL, move |d| top_k(d, function)).variant(function);
     }
     families.add("CumulativeSum", &[FLOATS, INTEGERS], cumulative_sum);

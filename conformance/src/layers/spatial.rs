@@ -16,7 +16,7 @@ pub(super) fn add(families: &mut Families) {
         families.add("Pooling2d", &[FLOATS, QUANTIZED], move |d| pool(d, 2, function)).variant(function).times(2);
         families.add("Pooling3d", &[FLOATS, QUANTIZED], move |d| pool(d, 3, function)).variant(function);
     }
-    families.add("Pooling2d", &[INTEGERS], |d| pool(d, 2, PoolFunction::Max)).variant("IntegerMax");
+    families.add("Pooling2d", &[INTEGERS], |d| pool(d, 2, PoolFunction::Max)).variant("IntegerMax").times(3);
     families
         .add("Resize", &[FLOATS, QUANTIZED, INTEGERS, BOOLS], |d| resize(d, ResizeMethod::Nearest))
         .variant("Nearest");

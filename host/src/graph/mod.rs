@@ -53,6 +53,10 @@ impl Graph {
         self
     }
 
+    pub(crate) fn sort_inputs_by_key<K: Ord>(&mut self, key: impl FnMut(&TensorId) -> K) {
+        self.0.inputs.sort_by_key(key);
+    }
+
     pub(crate) fn into_data(self) -> Subgraph {
         self.0
     }

@@ -123,7 +123,10 @@ impl Tracer<'_> {
         // With unsupported steps missing, all that was lowered counts as needed, so that backends are asked about it.
         let written = body.steps[start..end].iter().flat_map(|step| &step.outputs);
         let needed = written.filter(|value| body.values[value.0].needed_until > end || !unsupported.is_empty());
-        let needed: Vec<_> = needed.filter_map(|&value| Some((value, tensors[&value]?))).collect();
+        let mut needed: Vec<_> = needed.filter_map(|&value| Some((value, tensors[&value]?))).collect();
+        // A backend that exports its graph shows this order: the model's own, and then that of its state.
+        let final_values = || body.outputs.iter().chain(body.state.iter().map(|state| &state.next));
+        needed.sort_by_cached_key(|(value, _)| final_values().position(|own| own == value).unwrap_or(usize::MAX));
         // What follows from constants alone is a constant for the later stages, which may be weights or shapes there.
         for &(_, tensor) in needed.iter().filter(|_| end < body.steps.len() && unsupported.is_empty()) {
             if builder.is_static(tensor) {
@@ -140,6 +143,12 @@ impl Tracer<'_> {
             unsupported.extend(Assignment::new(graph.data(), &network.backends).unsupported());
             return Err(network.unsupported(unsupported));
         }
+        let source = |id: &TensorId| boundary.guards[boundary.inputs[id]].value;
+        graph.sort_inputs_by_key(|id| match body.values[source(id).0].origin {
+            Origin::Input(position) => (0, position),
+            _ => (1, source(id).0),
+        });
+        let inputs = graph.inputs().iter().map(source).collect();
         let mut graph = network.optimize(graph)?;
         let mut watched = None;
         if network.options.debug.is_some() {
@@ -150,7 +159,7 @@ impl Tracer<'_> {
         let is_only_plan = network.model.has_fixed_inputs() && start == 0 && ptr::eq(body, &*network.model.0);
         Ok(Stage {
             end,
-            inputs: boundary.inputs.values().map(|&guard| boundary.guards[guard].value).collect(),
+            inputs,
             guards: boundary.guards,
             outputs: (outputs.iter().zip(graph.outputs()))
                 .map(|(&(value, _), &id)| (value, graph.tensor(id).info.clone()))

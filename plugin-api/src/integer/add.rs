@@ -35,7 +35,7 @@ impl AddRule {
 
 /// Squares the difference of two quantized values.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct SquaredDifferenceRule(AddRule);
+pub struct SquaredDifferenceRule(pub AddRule);
 
 impl SquaredDifferenceRule {
     /// An [`AddRule`] with 7 bits of headroom, whose last step starts from the square of the common scale.

@@ -11,5 +11,6 @@ pub fn backends() -> Vec<EntryPoint> {
         #[cfg(target_arch = "aarch64")]
         entry::<armnn_neon::CpuAcc>,
         entry::<armnn_reference::CpuRef>,
+        entry::<armnn_tosa_ref::TosaRef>,
     ]
 }

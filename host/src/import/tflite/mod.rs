@@ -2,7 +2,6 @@
 //!
 //! `subgraph` turns each operator into a step of the model, and `ops` lowers those steps to nodes.
 
-mod flat;
 mod metadata;
 mod ops;
 mod sparse;
@@ -14,7 +13,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use armnn_plugin_api::Constant;
+use armnn_plugin_api::{Constant, flat};
 use flat::{Damage, Table, pick, within};
 
 use super::ImportError;

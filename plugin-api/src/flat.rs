@@ -1,4 +1,4 @@
-//! Reads FlatBuffers tables, with every access checked against the file's bounds.
+//! Reads FlatBuffers tables, with every access checked against the file's bounds. It is no part of the interface.
 //!
 //! The `flatbuffers` crate reads without checks, after a verifier that needs the whole schema. We declare only the
 //! fields that we read, so they are checked as they are read.
@@ -10,68 +10,70 @@ use bytemuck::Pod;
 /// What is wrong with a file.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
-pub(super) struct Damage(pub(super) String);
+pub struct Damage(pub String);
 
-pub(super) type Result<T> = std::result::Result<T, Damage>;
+pub type Result<T> = std::result::Result<T, Damage>;
 
 /// A table, whose fields are addressed by their position in the schema. An absent table has no fields.
 #[derive(Clone, Copy)]
-pub(super) struct Table<'a> {
+pub struct Table<'a> {
     file: &'a [u8],
     start: Option<usize>,
 }
 
 impl<'a> Table<'a> {
-    pub(super) fn root(file: &'a [u8]) -> Result<Self> {
+    pub fn root(file: &'a [u8]) -> Result<Self> {
         Ok(Self::at(file, Some(follow(file, 0)?)))
     }
 
     /// The table that has this [`start`](Self::start).
-    pub(super) fn at(file: &'a [u8], start: Option<usize>) -> Self {
+    pub fn at(file: &'a [u8], start: Option<usize>) -> Self {
         Self { file, start }
     }
 
     /// Its place in the file, unless it is absent.
-    pub(super) fn start(self) -> Option<usize> {
+    pub fn start(self) -> Option<usize> {
         self.start
     }
 
     /// A number whose default is zero.
-    pub(super) fn number<T: Pod>(self, field: usize) -> Result<T> {
+    pub fn number<T: Pod>(self, field: usize) -> Result<T> {
         self.number_or(field, T::zeroed())
     }
 
-    pub(super) fn number_or<T: Pod>(self, field: usize, default: T) -> Result<T> {
+    pub fn number_or<T: Pod>(self, field: usize, default: T) -> Result<T> {
         self.place(field)?.map_or(Ok(default), |place| read(self.file, place))
     }
 
-    pub(super) fn flag(self, field: usize) -> Result<bool> {
+    pub fn flag(self, field: usize) -> Result<bool> {
         Ok(self.number::<u8>(field)? != 0)
     }
 
-    pub(super) fn table(self, field: usize) -> Result<Self> {
+    pub fn table(self, field: usize) -> Result<Self> {
         Ok(Self::at(self.file, self.place(field)?.map(|place| follow(self.file, place)).transpose()?))
     }
 
-    pub(super) fn tables(self, field: usize) -> Result<Vec<Self>> {
+    pub fn tables(self, field: usize) -> Result<Vec<Self>> {
         let places = self.vector(field, 4)?.step_by(4);
         places.map(|place| Ok(Self::at(self.file, Some(follow(self.file, place)?)))).collect()
     }
 
-    pub(super) fn numbers<T: Pod>(self, field: usize) -> Result<Vec<T>> {
+    pub fn numbers<T: Pod>(self, field: usize) -> Result<Vec<T>> {
         Ok(bytemuck::pod_collect_to_vec(&self.file[self.vector(field, size_of::<T>())?]))
     }
 
-    pub(super) fn text(self, field: usize) -> Result<String> {
+    pub fn text(self, field: usize) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.file[self.vector(field, 1)?]).into_owned())
     }
 
+    pub fn texts(self, field: usize) -> Result<Vec<String>> {
+        let text = |place| Ok(String::from_utf8_lossy(&self.file[elements(self.file, place, 1)?]).into_owned());
+        self.vector(field, 4)?.step_by(4).map(text).collect()
+    }
+
     /// Where in the file the elements of a vector are. An absent vector has none.
-    pub(super) fn vector(self, field: usize, element_size: usize) -> Result<Range<usize>> {
-        let Some(place) = self.place(field)? else { return Ok(0..0) };
-        let header = follow(self.file, place)?;
-        let count = read::<u32>(self.file, header)? as usize;
-        within(self.file, header + 4, count.saturating_mul(element_size))
+    pub fn vector(self, field: usize, element_size: usize) -> Result<Range<usize>> {
+        self.place(field)?.map_or(Ok(0..0), |place| elements(self.file, place, element_size))
     }
 
     fn place(self, field: usize) -> Result<Option<usize>> {
@@ -87,7 +89,7 @@ impl<'a> Table<'a> {
 }
 
 /// The range of `len` bytes from `start`, if the file has them.
-pub(super) fn within(file: &[u8], start: usize, len: usize) -> Result<Range<usize>> {
+pub fn within(file: &[u8], start: usize, len: usize) -> Result<Range<usize>> {
     match start.checked_add(len) {
         Some(end) if end <= file.len() => Ok(start..end),
         _ => Err(Damage(format!("it refers to {len} bytes at offset {start}, but has only {} bytes", file.len()))),
@@ -95,7 +97,7 @@ pub(super) fn within(file: &[u8], start: usize, len: usize) -> Result<Range<usiz
 }
 
 /// The element of a list that the file names by its position.
-pub(super) fn pick<'a, T>(list: &'a [T], index: impl Into<i64>, kind: &str) -> Result<&'a T> {
+pub fn pick<'a, T>(list: &'a [T], index: impl Into<i64>, kind: &str) -> Result<&'a T> {
     let index = index.into();
     let found = usize::try_from(index).ok().and_then(|index| list.get(index));
     found.ok_or_else(|| Damage(format!("it refers to {kind} {index}, but has {}", list.len())))
@@ -107,4 +109,11 @@ fn read<T: Pod>(file: &[u8], start: usize) -> Result<T> {
 
 fn follow(file: &[u8], place: usize) -> Result<usize> {
     Ok(place.saturating_add(read::<u32>(file, place)? as usize))
+}
+
+/// Where the elements are of the vector that `place` refers to.
+fn elements(file: &[u8], place: usize, element_size: usize) -> Result<Range<usize>> {
+    let header = follow(file, place)?;
+    let count = read::<u32>(file, header)? as usize;
+    within(file, header + 4, count.saturating_mul(element_size))
 }

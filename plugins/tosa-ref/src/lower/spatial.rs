@@ -1,0 +1,144 @@
+//! Pools and resizing.
+
+use armnn_plugin_api::integer::ResizeAxis;
+use armnn_plugin_api::ops::{PoolFunction, ResizeMethod, Window};
+use armnn_plugin_api::{DataType, Shape};
+
+use super::builder::list;
+use super::convert::{widen, wrap};
+use super::{Builder, Site, Value, calc, inexpressible, offset, zero};
+use crate::block::Code::*;
+use crate::block::{BILINEAR, Field, NEAREST, PROPAGATE_NAN, Result, Type};
+
+/// TOSA's windows must end exactly where the padded input does. Gives the input without the cells that no window
+/// reaches, and the padding that does that.
+pub(super) fn fit_windows(
+    b: &mut Builder,
+    x: Value,
+    windows: &[Window],
+    output: &Shape,
+) -> Result<(Value, Vec<[usize; 2]>)> {
+    let (mut sizes, mut pads) = (x.shape, Vec::new());
+    for (axis, window) in (1..).zip(windows) {
+        let reached = ((output[axis] - 1) * window.stride + window.extent()).saturating_sub(window.pad_before);
+        sizes[axis] = sizes[axis].min(reached);
+        pads.push([window.pad_before, reached - sizes[axis]]);
+    }
+    Ok((b.slice(x, &vec![0; sizes.rank()], &sizes)?, pads))
+}
+
+pub(super) fn pool(
+    b: &mut Builder,
+    site: &Site<'_>,
+    function: PoolFunction,
+    windows: &[Window],
+    count_padding: bool,
+) -> Result<Value> {
+    let (mut x, info, mut windows) = (site.input(0)?, site.result(), windows.to_vec());
+    if windows.len() != 2
+        || windows.iter().any(|axis| axis.dilation > 1)
+        || (function == PoolFunction::L2 && !x.kind.is_float())
+    {
+        return inexpressible("a pool with three axes or with dilation, or a quantized L2 pool");
+    }
+    if function == PoolFunction::L2 {
+        x = calc!(b, MUL(x, x));
+    }
+    if count_padding && function != PoolFunction::Max {
+        let [rows, columns] =
+            [0, 1].map(|axis| [std::mem::take(&mut windows[axis].pad_before), windows[axis].pad_after]);
+        x = b.pad(x, &[[0; 2], rows, columns, [0; 2]], zero(info))?;
+    }
+    let (x, pads) = fit_windows(b, x, &windows, &info.shape)?;
+    let mut fields = vec![
+        list(windows.iter().map(|axis| axis.size)),
+        list(windows.iter().map(|axis| axis.stride)),
+        list(pads.concat()),
+    ];
+    if function == PoolFunction::Max {
+        fields.push(PROPAGATE_NAN);
+        return b.add(MAX_POOL2D, fields, &[x]);
+    } else if !x.kind.is_float() && windows[0].size * windows[1].size > 1 << (28 - 8 * x.kind.size()) {
+        return inexpressible("an exact mean of so large a window");
+    }
+    // Our rule rounds the mean of the stored values, so the only zero point is what undoes the flip of uint8.
+    fields.push(Field::Int(if x.kind.is_float() { Type::F32 } else { Type::Int32 } as i32));
+    let zero = b.vector(x.kind, &[0.0 - offset(info)])?;
+    let mean = b.add(AVG_POOL2D, fields, &[x, zero, zero])?;
+    Ok(if function == PoolFunction::L2 { calc!(b, RECIPROCAL(RSQRT(mean))) } else { mean })
+}
+
+pub(super) fn resize(
+    b: &mut Builder,
+    site: &Site<'_>,
+    method: ResizeMethod,
+    align_corners: bool,
+    half_pixel: bool,
+) -> Result<Value> {
+    let (x, info) = (site.input(0)?, site.result());
+    let axes =
+        [1, 2].map(|axis| ResizeAxis { input: x.shape[axis], output: info.shape[axis], align_corners, half_pixel });
+    let is_nearest = method == ResizeMethod::Nearest;
+    if let Some(resized) = (is_nearest || x.kind.is_float()).then(|| by_operator(b, x, axes, is_nearest)).flatten() {
+        return Ok(resized);
+    }
+    let take = |b: &mut Builder, value, axis: usize, cell: &dyn Fn(usize) -> usize| {
+        b.take(value, axis + 1, &(0..axes[axis].output).map(cell).collect::<Vec<_>>())
+    };
+    if is_nearest {
+        return (0..2).try_fold(x, |value, axis| take(b, value, axis, &|index| axes[axis].nearest(index)));
+    }
+    let (in_q10, mut x) = (info.data_type() == DataType::I8, x);
+    match x.kind {
+        Type::Int8 => {
+            x = widen(b, x, info).and_then(|wide| b.cast(wide, if in_q10 { Type::Int32 } else { Type::F32 }))?
+        }
+        Type::F32 => {}
+        _ => return inexpressible("an exact bilinear resize of more than 8 bits"),
+    }
+    let between =
+        |axis: usize, index: usize, side: usize| match (axes[axis].between_q10(index), axes[axis].between(index)) {
+            (fixed, _) if in_q10 => (fixed.cells[side], f64::from(fixed.weights[side])),
+            (_, float) => (float.cells[side], f64::from(float.weights[side])),
+        };
+    let mut term = |sides: [usize; 2]| {
+        let corner =
+            (0..2).try_fold(x, |value, axis| take(b, value, axis, &|index| between(axis, index, sides[axis]).0))?;
+        (0..2).try_fold(corner, |value, axis| -> Result<Value> {
+            let weights = (0..axes[axis].output).map(|index| between(axis, index, sides[axis]).1);
+            Ok(calc!(b, MUL(value, { b.constant(x.kind, &[axes[axis].output, 1, 1][..3 - axis], weights)? })))
+        })
+    };
+    let [first, second, third, fourth] = [term([0, 0])?, term([1, 0])?, term([0, 1])?, term([1, 1])?];
+    let sum = calc!(b, ADD(ADD(ADD(first, second), third), fourth));
+    let whole = match info.data_type() {
+        DataType::I8 => {
+            calc!(b, ARITHMETIC_RIGHT_SHIFT(ADD(ADD(sum, ARITHMETIC_RIGHT_SHIFT(sum, 31.0)), 524_288.0), 20.0))
+        }
+        DataType::U8 => calc!(b, FLOOR(ADD(sum, 0.5))),
+        _ => return Ok(sum),
+    };
+    b.cast(whole, Type::Int32).and_then(|wide| wrap(b, wide, info))
+}
+
+/// RESIZE itself, if it is within its limits and reads the cells that we do.
+fn by_operator(b: &mut Builder, x: Value, axes: [ResizeAxis; 2], is_nearest: bool) -> Option<Value> {
+    let (mut scales, mut offsets, mut borders) = (Vec::new(), Vec::new(), Vec::new());
+    for axis in axes {
+        let (input, output) = (axis.input as f64, axis.output as f64);
+        let shrink = f64::from(axis.align_corners && axis.output > 1);
+        let (up, down) = (2.0 * (output - shrink), 2.0 * (input - shrink));
+        let start = if axis.half_pixel { down / 2.0 } else { 0.0 };
+        let offset = start
+            - if (is_nearest && !axis.align_corners) || (!is_nearest && axis.half_pixel) { up / 2.0 } else { 0.0 };
+        let agrees = |index: usize| {
+            (((index as f64 * down + offset) / up + 0.5) as usize).min(axis.input - 1) == axis.nearest(index)
+        };
+        (!is_nearest || (0..axis.output).all(agrees)).then_some(())?;
+        scales.extend([up, down]);
+        offsets.push(offset);
+        borders.push((output - 1.0) * down - (input - 1.0) * up + offset);
+    }
+    let [scales, offsets, borders] = [scales, offsets, borders].map(|values| b.vector(Type::Shape, &values).ok());
+    b.add(RESIZE, vec![if is_nearest { NEAREST } else { BILINEAR }], &[x, scales?, offsets?, borders?]).ok()
+}
