@@ -42,7 +42,16 @@ def check_dump(case, folder):
         return False
     (tensor,), expected = load_tensors(case.inputs), load_tensors(case.outputs)
     np.save(folder / "x.npy", tensor.view(np.int8) if tensor.dtype == np.uint8 else tensor)
-    names = "--ifm_name input_0 --ifm_file x.npy --ofm_name output_0 --ofm_file y.npy".split()
+    names = [
+        "--ifm_name",
+        "input_0",
+        "--ifm_file",
+        "x.npy",
+        "--ofm_name",
+        "output_0",
+        "--ofm_file",
+        "y.npy",
+    ]
     tool("tosa_reference_model", "--tosa_file", "partition_0.tosa", *names, folder=folder)
     result = np.load(folder / "y.npy").astype(expected[0].dtype)
     assert not case_mismatches(case, [result]), case.name
