@@ -78,8 +78,14 @@ impl Report {
     /// The counts for each layer, for a terminal.
     pub fn table(&self) -> String {
         let mut text = format!("{:28}{:>8}{:>8}{:>10}\n", "layer", "passed", "failed", "declined");
-        for (layer, Counts { passed, failed, declined }) in self.layers.iter().chain([(&"all", &self.total)]) {
+        let (taken, untaken): (Vec<_>, Vec<_>) =
+            self.layers.iter().partition(|(_, counts)| counts.passed + counts.failed > 0);
+        for (layer, Counts { passed, failed, declined }) in taken.into_iter().chain([(&"all", &self.total)]) {
             let _ = writeln!(text, "{layer:28}{passed:8}{failed:8}{declined:10}");
+        }
+        if !untaken.is_empty() {
+            let names: Vec<_> = untaken.into_iter().map(|(layer, _)| *layer).collect();
+            let _ = writeln!(text, "\nDeclined whole: {}.", names.join(", "));
         }
         text
     }

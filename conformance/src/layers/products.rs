@@ -16,7 +16,7 @@ pub(super) fn add(families: &mut Families) {
     let layers: [(&str, Layer, usize); 5] = [
         ("Convolution2d", |d, hybrid| convolution(d, 2, hybrid), 6),
         ("Convolution3d", |d, hybrid| convolution(d, 3, hybrid), 1),
-        ("DepthwiseConvolution2d", depthwise, 6),
+        ("DepthwiseConvolution2d", depthwise, 8),
         ("TransposeConvolution2d", transposed, 3),
         ("FullyConnected", fully_connected, 5),
     ];

@@ -15,6 +15,9 @@ use armnn_plugin_api::sdk::LogLevel;
 use super::{BackendInfo, OptionInfo, Source};
 use crate::{Error, Refusal, Result};
 
+/// More than this is a plugin's mistake, and less cannot overflow a sum.
+const ADDRESSABLE: usize = if usize::BITS == 64 { usize::MAX >> 16 } else { usize::MAX >> 1 };
+
 /// A backend that has described itself, and is not open yet.
 pub(crate) struct Plugin {
     pub(crate) info: BackendInfo,
@@ -77,11 +80,13 @@ impl Plugin {
         )?;
         // SAFETY: see the module.
         let name = unsafe { sized::<RawDevice>(raw).map(|device| device.name.text().into_owned()) };
-        let name = name.ok_or_else(|| self.error("it gave no valid device"))?;
+        let unusable = |reason: &str| Error::Unavailable { backend: self.info.id.clone(), reason: reason.into() };
+        let name = name.ok_or_else(|| unusable("it gave no valid device"))?;
         let device = Device { plugin: self.clone(), raw, name, _host: host };
+        let is_valid = |factory: &RawFactory| factory.alignment.max(1).is_power_of_two();
         // SAFETY: see the module.
-        let complete = unsafe { (*raw).factories.get().iter().all(|&factory| sized(factory).is_some()) };
-        if complete { Ok(device) } else { Err(self.error("it gave an invalid tensor handle factory")) }
+        let complete = unsafe { (*raw).factories.get().iter().all(|&factory| sized(factory).is_some_and(is_valid)) };
+        if complete { Ok(device) } else { Err(unusable("it gave an invalid tensor handle factory")) }
     }
 
     pub(crate) fn error(&self, message: impl Into<String>) -> Error {
@@ -107,11 +112,11 @@ fn read_table(raw: *const RawPlugin) -> Result<RawPlugin, String> {
             $(table.$entry.ok_or(concat!("its table has no `", stringify!($entry), "`"))?;)+
         };
     }
-    require_entries!(describe, open, close, supports, compile, release_program, instantiate, release_instance, run);
+    require_entries!(describe, open, close, supports, compile, release_program, run);
     Ok(table)
 }
 
-/// A structure that starts with its size, if it is there and has all the fields of this version.
+/// A structure that starts with its size, if it is there and is at least as large as `T`.
 ///
 /// # Safety
 /// `raw` must be null, or point at as many valid bytes as it says, for `'a`.
@@ -164,7 +169,11 @@ impl Device {
         // SAFETY: see the module.
         let &RawProgram { scratch_bytes, instance_bytes, .. } =
             unsafe { sized(raw) }.ok_or("it gave no valid program")?;
-        Ok(Arc::new(Program { device: self.clone(), raw, scratch_bytes, instance_bytes }))
+        let program = Program { device: self.clone(), raw, scratch_bytes, instance_bytes };
+        match scratch_bytes.max(instance_bytes) {
+            bytes if bytes > ADDRESSABLE => Err(format!("its program asks for {bytes} bytes, which no machine has")),
+            _ => Ok(Arc::new(program)),
+        }
     }
 }
 
@@ -192,9 +201,11 @@ impl Program {
     pub(crate) fn instantiate(self: &Arc<Self>) -> Result<Instance> {
         let plugin = &self.device.plugin;
         let mut raw = ptr::null_mut();
-        // SAFETY: see the module.
-        with_sink(|sink| unsafe { call!(plugin, instantiate(self.raw, &mut raw, sink)) })
-            .map_err(|failure| plugin.error(failure.message))?;
+        if let Some(instantiate) = plugin.table.instantiate {
+            // SAFETY: see the module.
+            with_sink(|sink| unsafe { instantiate(self.raw, &mut raw, sink) })
+                .map_err(|failure| plugin.error(failure.message))?;
+        }
         Ok(Instance { program: self.clone(), raw })
     }
 }
@@ -228,8 +239,10 @@ impl Instance {
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        // SAFETY: see the module.
-        unsafe { call!(self.program.device.plugin, release_instance(self.program.raw, self.raw)) }
+        if let Some(release) = self.program.device.plugin.table.release_instance {
+            // SAFETY: see the module.
+            unsafe { release(self.program.raw, self.raw) }
+        }
     }
 }
 

@@ -41,8 +41,8 @@ impl Factory {
             backend: self.device.id().into(),
             // SAFETY: the id lives as long as the device.
             id: unsafe { raw.id.text() }.into_owned(),
-            imports: sources(raw.import.map_or(0, |_| raw.import_sources)),
-            exports: sources(raw.export.map_or(0, |_| raw.export_sources)),
+            imports: sources(raw.import_memory.map_or(0, |_| raw.import_sources)),
+            exports: sources(raw.export_memory.map_or(0, |_| raw.export_sources)),
             maps: raw.map.is_some() && raw.unmap.is_some(),
             alignment: self.alignment(),
         }
@@ -70,7 +70,7 @@ impl Factory {
     pub(super) unsafe fn import(&self, memory: RawExternalMemory, bytes: usize) -> Result<Buffer> {
         let mut raw = ptr::null_mut();
         // SAFETY: see the module.
-        self.call(self.raw().import, |import, sink| unsafe { import(self.raw(), &memory, &mut raw, sink) })?;
+        self.call(self.raw().import_memory, |import, sink| unsafe { import(self.raw(), &memory, &mut raw, sink) })?;
         Ok(Buffer { factory: self.clone(), raw, bytes })
     }
 }
@@ -109,7 +109,7 @@ impl Buffer {
             RawExternalMemory { source: source as u32, descriptor: -1, address: ptr::null_mut(), bytes: 0 };
         let raw = self.factory.raw();
         // SAFETY: see the module.
-        self.factory.call(raw.export, |export, sink| unsafe { export(raw, self.raw, &mut memory, sink) })?;
+        self.factory.call(raw.export_memory, |export, sink| unsafe { export(raw, self.raw, &mut memory, sink) })?;
         Ok(memory)
     }
 

@@ -7,7 +7,7 @@ use super::{Opaque, RawSlice, RawStr};
 /// Stands for an absent optional input among a node's tensor indices.
 pub const NO_TENSOR: u32 = u32::MAX;
 
-/// A [`Subgraph`](crate::Subgraph).
+/// Nodes with fixed shapes, which the host has validated against the rules of their operators.
 #[derive(StableAbi)]
 #[repr(C)]
 pub struct RawGraph {
@@ -23,7 +23,7 @@ pub struct RawGraph {
     pub outputs: RawSlice<u32>,
 }
 
-/// A [`GraphTensor`](crate::GraphTensor).
+/// An edge of a graph. Its elements are dense, in row-major order and the machine's byte order.
 #[derive(StableAbi)]
 #[repr(C)]
 pub struct RawTensor {
@@ -37,7 +37,7 @@ pub struct RawTensor {
     pub constant: RawConstant,
 }
 
-/// A [`Quantization`](crate::Quantization), or none.
+/// Whether and how stored integers stand for `scale * (stored - zero_point)`.
 #[derive(StableAbi)]
 #[repr(C)]
 pub struct RawQuantization {
@@ -62,7 +62,7 @@ impl RawQuantization {
     pub const PER_AXIS: u32 = 2;
 }
 
-/// A [`Constant`](crate::Constant), or none.
+/// A tensor's data, if that is known before the graph runs. Constants are not among the inputs that a run binds.
 #[derive(Clone, Copy, StableAbi)]
 #[repr(C)]
 pub struct RawConstant {
@@ -78,7 +78,7 @@ pub struct RawConstant {
     pub release: unsafe extern "C" fn(owner: *const Opaque),
 }
 
-/// A [`Node`](crate::Node).
+/// One use of an operator.
 #[derive(StableAbi)]
 #[repr(C)]
 pub struct RawNode {
@@ -94,7 +94,7 @@ pub struct RawNode {
     pub attributes: RawSlice<RawAttribute>,
 }
 
-/// An [`AttributeValue`](crate::ops::AttributeValue).
+/// A list of values. A single number, flag or enum value is a list of one.
 #[derive(StableAbi)]
 #[repr(C)]
 pub struct RawAttribute {

@@ -35,9 +35,9 @@ pub struct RawFactory {
     pub id: RawStr,
     /// Imported addresses, and the offsets of bindings, are multiples of this power of two.
     pub alignment: usize,
-    /// The sources that `import` takes, as a set of bits.
+    /// The sources that `import_memory` takes, as a set of bits.
     pub import_sources: u32,
-    /// The sources that `export` gives, as a set of bits.
+    /// The sources that `export_memory` gives, as a set of bits.
     pub export_sources: u32,
     /// Allocates a buffer.
     pub create: Option<
@@ -49,7 +49,7 @@ pub struct RawFactory {
         ) -> Status,
     >,
     /// Makes a buffer that shares external memory, which outlives it. Null if there are no import sources.
-    pub import: Option<
+    pub import_memory: Option<
         unsafe extern "C" fn(
             factory: *const RawFactory,
             memory: *const RawExternalMemory,
@@ -57,7 +57,7 @@ pub struct RawFactory {
             sink: *const RawSink,
         ) -> Status,
     >,
-    /// Frees a buffer from `create` or `import`.
+    /// Frees a buffer from `create` or `import_memory`.
     pub release: Option<unsafe extern "C" fn(factory: *const RawFactory, buffer: *mut Opaque)>,
     /// Copies host memory into a part of a buffer.
     pub write: Option<unsafe extern "C" fn(target: *const RawBinding, from: *const u8, sink: *const RawSink) -> Status>,
@@ -65,7 +65,7 @@ pub struct RawFactory {
     pub read: Option<unsafe extern "C" fn(source: *const RawBinding, to: *mut u8, sink: *const RawSink) -> Status>,
     /// Describes a whole buffer as external memory of the source in `out`, valid until the buffer is freed. Null if
     /// there are no export sources.
-    pub export: Option<
+    pub export_memory: Option<
         unsafe extern "C" fn(
             factory: *const RawFactory,
             buffer: *mut Opaque,

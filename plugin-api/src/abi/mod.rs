@@ -1,9 +1,9 @@
-//! The C contract between the host and a plugin. Rust plugins use the [`sdk`](crate::sdk) instead.
+//! The C contract between the host and a plugin. Plugins in Rust use the [`sdk`](crate::sdk) over it.
 //!
-//! - A structure that starts with `size` only ever grows at its end, and `size` tells how much of it the writer knew.
-//!   All other structures are frozen.
+//! - A released structure never changes. One that starts with `size` grows by becoming the first field of a new
+//!   structure, and `size` tells which of them the writer made.
 //! - Whoever allocates frees. Memory that a call is given is valid until it returns, unless its documentation says more.
-//! - A call that fails returns a [`Status`] other than `OK`, and writes the reason to its [`RawSink`]. Nothing unwinds.
+//! - A call that fails returns a status other than `OK`, and writes the reason to its [`RawSink`]. Nothing unwinds.
 //! - Calls may come from any thread, and at the same time, except that one instance runs on one thread at a time.
 //! - A plugin answers `UNSUPPORTED` for any operator, attribute, enum value, data type or quantization that it does not
 //!   know, so that it never computes a wrong answer for a newer graph.

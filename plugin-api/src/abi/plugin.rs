@@ -7,7 +7,7 @@ use abi_stable::StableAbi;
 
 use super::{Opaque, RawCall, RawFactory, RawGraph, RawSink, RawSlice, RawStr, Status};
 
-/// A plugin's entry points. None may be null but `extension`.
+/// A plugin's entry points. None may be null but those that say so.
 #[derive(Clone, Copy, StableAbi)]
 #[repr(C)]
 pub struct RawPlugin {
@@ -40,7 +40,8 @@ pub struct RawPlugin {
             sink: *const RawSink,
         ) -> Status,
     >,
-    /// Turns a graph of supported nodes into an immutable program that threads can share.
+    /// Turns a graph of supported nodes into an immutable program that threads can share. The graph is gone after the
+    /// call: copy what you need, and `retain` the constants.
     pub compile: Option<
         unsafe extern "C" fn(
             device: *const RawDevice,
@@ -51,10 +52,10 @@ pub struct RawPlugin {
     >,
     /// Frees a program, after its instances.
     pub release_program: Option<unsafe extern "C" fn(program: *const RawProgram)>,
-    /// Makes what one caller needs to run a program. A program that needs nothing may give null.
+    /// Makes what one caller needs to run a program. Null if no program needs anything.
     pub instantiate:
         Option<unsafe extern "C" fn(program: *const RawProgram, out: *mut *mut Opaque, sink: *const RawSink) -> Status>,
-    /// Frees an instance.
+    /// Frees an instance. Null if `instantiate` is.
     pub release_instance: Option<unsafe extern "C" fn(program: *const RawProgram, instance: *mut Opaque)>,
     /// Runs a program, and returns once its outputs are complete. It allocates nothing, and keeps no values from one
     /// run to the next.
@@ -66,7 +67,7 @@ pub struct RawPlugin {
             sink: *const RawSink,
         ) -> Status,
     >,
-    /// Gives the table of an optional feature, or null if the plugin does not have it.
+    /// Gives the table of an optional feature, or null if the plugin does not have it. Null if it has none.
     pub extension: Option<unsafe extern "C" fn(id: RawStr) -> *const Opaque>,
 }
 

@@ -31,8 +31,6 @@ pub struct Signature {
     pub id: u32,
     /// The name of its [`Op`](super::Op) variant.
     pub name: &'static str,
-    /// Its definition, in Markdown.
-    pub documentation: &'static str,
     /// Its inputs, in order.
     pub inputs: &'static [Port],
     /// Its outputs, in order.
@@ -106,7 +104,6 @@ macro_rules! operators {
             pub const SIGNATURES: &[Signature] = &[$(Signature {
                 id: $id,
                 name: stringify!($name),
-                documentation: concat!($($doc, "\n"),+),
                 inputs: &[$(declare::port!($input)),*],
                 outputs: &[$(declare::port!($output)),*],
                 attributes: &[$($(stringify!($field)),+)?],

@@ -21,6 +21,7 @@ pub(crate) enum Fault {
     Unsteady,
     Compile,
     Fail,
+    Panic,
     Crash,
     Hang,
     Unavailable,
@@ -35,6 +36,7 @@ impl Fault {
         ("unsteady", Self::Unsteady),
         ("compile", Self::Compile),
         ("fail", Self::Fail),
+        ("panic", Self::Panic),
         ("crash", Self::Crash),
         ("hang", Self::Hang),
         ("unavailable", Self::Unavailable),
@@ -84,6 +86,7 @@ impl Workload for Faulty {
                 input.as_ptr().cast_mut().write_volatile(!input[0])
             },
             Fault::Fail => return Err(Error::failed("it was told to fail")),
+            Fault::Panic => panic!("it was told to panic"),
             Fault::Crash => std::process::abort(),
             Fault::Hang => loop {
                 std::thread::park();

@@ -20,7 +20,10 @@ const OPTIONS: &[OptionInfo] = &[
         "host, or memory of its own and how that is shared: copy, import, export, map or dma-buf",
     ),
     OptionInfo::new("decline", "it declines the nodes whose operator or name starts with this"),
-    OptionInfo::new("fault", "off-by-one, tail, overrun, input, unsteady, compile, fail, crash, hang or unavailable"),
+    OptionInfo::new(
+        "fault",
+        "off-by-one, tail, overrun, input, unsteady, compile, fail, panic, crash, hang or unavailable",
+    ),
     OptionInfo::new("fault-at", "only the nodes whose operator or name starts with this are faulty"),
 ];
 

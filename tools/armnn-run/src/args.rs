@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use armnn::{BackendInfo, Config, ImportOptions, Limits, LoadOptions, Model, Runtime, RuntimeBuilder, Shape};
-use clap::{ArgAction, Args, Parser, Subcommand, value_parser};
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, value_parser};
 
 /// Runs a neural-network model.
 #[derive(Parser)]
@@ -23,6 +23,7 @@ Examples:
   armnn-run inspect -m model.onnx
   armnn-run compare -m model.tflite -d input.npy -c GpuAcc,CpuRef --against CpuRef
   armnn-run backends
+  armnn-run new-plugin acme --lang c
 
 The flags of Arm NN's ExecuteNetwork are accepted too."
 )]
@@ -46,8 +47,26 @@ pub(crate) enum Command {
     Inspect(ModelArgs),
     /// Names the first node at which two backend lists, or the optimized and the plain graph, differ.
     Compare(CompareArgs),
+    /// Writes a folder with a small backend that works, to grow your own from.
+    NewPlugin(NewPluginArgs),
     /// Prints a script that completes this program's flags in a shell.
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub(crate) struct NewPluginArgs {
+    /// The folder to make. Its name is also the backend's id.
+    pub(crate) name: PathBuf,
+
+    /// The language to write it in.
+    #[arg(long, value_enum, default_value_t = Language::Rust)]
+    pub(crate) lang: Language,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Language {
+    Rust,
+    C,
 }
 
 #[derive(Args)]

@@ -8,6 +8,7 @@ mod files;
 mod inputs;
 mod inspect;
 mod legacy;
+mod new_plugin;
 mod outputs;
 mod profile;
 mod report;
@@ -41,6 +42,7 @@ fn execute(cli: &Cli) -> Result<()> {
         Some(Command::Backends(args)) => backends::list(args),
         Some(Command::Inspect(args)) => inspect::inspect(args),
         Some(Command::Compare(args)) => compare::compare(args),
+        Some(Command::NewPlugin(args)) => new_plugin::create(args),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "armnn-run", &mut script);

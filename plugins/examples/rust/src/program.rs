@@ -1,0 +1,83 @@
+//! A compiled partition.
+
+use armnn_plugin_api::sdk::{Call, Factory, Program, Result};
+use armnn_plugin_api::{AlignedBuffer, Subgraph, TensorId};
+use bytemuck::cast_slice_mut;
+
+use crate::kernels::{Kernel, float_function, kernel};
+use crate::memory::Memory;
+
+struct Step {
+    kernel: Kernel,
+    /// The nodes after the first, each applied in place.
+    fused: Vec<fn(f32) -> f32>,
+    nodes: Vec<u32>,
+    /// A node with one input has it twice.
+    inputs: [TensorId; 2],
+    output: TensorId,
+}
+
+pub(crate) struct Steps {
+    graph: Subgraph,
+    steps: Vec<Step>,
+}
+
+impl Steps {
+    pub(crate) fn compile(graph: &Subgraph) -> Result<Self> {
+        let (uses, mut steps) = (graph.use_counts(), Vec::<Step>::new());
+        for (node, index) in graph.node_refs().zip(0..) {
+            let (inputs, output) = (node.node().present_inputs().collect::<Vec<_>>(), node.node().outputs[0]);
+            // A tensor can vanish into a fused step only if nothing else reads it, within the graph or outside it.
+            let producer = steps.last_mut().filter(|step| step.output == inputs[0] && uses[step.output.index()] == 1);
+            if let Some((step, function)) = producer.zip(float_function(node)) {
+                step.fused.push(function);
+                step.nodes.push(index);
+                step.output = output;
+            } else {
+                let inputs = [inputs[0], inputs[inputs.len() - 1]];
+                steps.push(Step { kernel: kernel(node)?, fused: Vec::new(), nodes: vec![index], inputs, output });
+            }
+        }
+        Ok(Self { graph: graph.clone(), steps })
+    }
+}
+
+impl Program for Steps {
+    /// A buffer for each tensor. `armnn_plugin_api::arena` can plan them into less.
+    type Instance = Vec<AlignedBuffer>;
+
+    fn instantiate(&self) -> Result<Self::Instance> {
+        let buffers = self.graph.tensors.iter().map(|tensor| match &tensor.constant {
+            Some(constant) => AlignedBuffer::copy_of(constant.bytes()),
+            None => AlignedBuffer::zeroed(tensor.info.byte_size()),
+        });
+        Ok(buffers.collect::<std::result::Result<_, _>>()?)
+    }
+
+    fn run(&self, tensors: &mut Self::Instance, call: Call<'_>) -> Result<()> {
+        for (index, input) in self.graph.inputs.iter().enumerate() {
+            Memory.read(call.inputs.on_device(index)?, &mut tensors[input.index()])?;
+        }
+        for step in &self.steps {
+            let start = call.profiler.map(|profiler| profiler.now());
+            let mut output = std::mem::take(&mut tensors[step.output.index()]);
+            (step.kernel)(&tensors[step.inputs[0].index()], &tensors[step.inputs[1].index()], &mut output);
+            for function in &step.fused {
+                cast_slice_mut(&mut output).iter_mut().for_each(|x| *x = function(*x));
+            }
+            tensors[step.output.index()] = output;
+            if let Some((profiler, start)) = call.profiler.zip(start) {
+                profiler.record(
+                    if step.fused.is_empty() { "single" } else { "fused" },
+                    &step.nodes,
+                    start,
+                    profiler.now(),
+                );
+            }
+        }
+        for (index, output) in self.graph.outputs.iter().enumerate() {
+            Memory.write(call.outputs.on_device(index)?, &tensors[output.index()])?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,92 @@
+//! The device's memory, and the tensor handle factory over it.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+
+use armnn_plugin_api::ALIGNMENT;
+use armnn_plugin_api::sdk::{Abilities, Error, ExternalMemory, Factory, MemorySource, Part, Result, SharingFactory};
+use opencl3::memory::{CL_MEM_COPY_HOST_PTR, CL_MEM_READ_ONLY, CL_MEM_READ_WRITE, CL_MEM_USE_HOST_PTR};
+use opencl3::types::cl_mem_flags;
+
+use super::{Device, Queue};
+
+pub(crate) struct Buffer {
+    pub(super) raw: opencl3::memory::Buffer<u8>,
+    /// Whether it is the host's memory, which must be handed over around each run.
+    pub(super) imported: bool,
+}
+
+impl Device {
+    /// # Safety
+    /// If the flags name a host pointer, it must be valid for as long as they need it.
+    unsafe fn buffer(&self, flags: cl_mem_flags, bytes: usize, host: *mut c_void) -> Result<Buffer> {
+        // SAFETY: the caller's promise is the same.
+        let raw = unsafe { opencl3::memory::Buffer::create(&self.context, flags, bytes, host) };
+        let raw =
+            raw.map_err(|error| Error::failed(format!("cannot allocate {bytes} bytes on the device: {error}")))?;
+        Ok(Buffer { raw, imported: flags & CL_MEM_USE_HOST_PTR != 0 })
+    }
+
+    pub(crate) fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        // SAFETY: there is no host pointer.
+        unsafe { self.buffer(CL_MEM_READ_WRITE, bytes.max(1), ptr::null_mut()) }
+    }
+
+    pub(crate) fn upload(&self, bytes: &[u8]) -> Result<Buffer> {
+        // SAFETY: the bytes are only read, and before this returns.
+        unsafe { self.buffer(CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, bytes.len(), bytes.as_ptr().cast_mut().cast()) }
+    }
+}
+
+/// The factory of tensors that cross partitions.
+#[derive(Clone)]
+pub(crate) struct Memory {
+    device: Arc<Device>,
+    queue: Arc<Queue>,
+}
+
+impl Memory {
+    pub(crate) fn new(device: Arc<Device>) -> Result<Self> {
+        Ok(Self { queue: Arc::new(Queue::new(&device)?), device })
+    }
+}
+
+impl Factory for Memory {
+    type Buffer = Buffer;
+
+    fn id(&self) -> &'static str {
+        "buffer"
+    }
+
+    fn create(&self, bytes: usize) -> Result<Buffer> {
+        self.device.allocate(bytes)
+    }
+
+    fn write(&self, target: Part<'_, Buffer>, from: &[u8]) -> Result<()> {
+        self.queue.write(target.buffer, target.offset, from)
+    }
+
+    fn read(&self, source: Part<'_, Buffer>, to: &mut [u8]) -> Result<()> {
+        self.queue.read(source.buffer, source.offset, to)
+    }
+}
+
+// SAFETY: it neither exports nor maps, so it gives the host no address.
+unsafe impl SharingFactory for Memory {
+    fn abilities(&self) -> Abilities {
+        Abilities { imports: vec![MemorySource::Malloc], alignment: ALIGNMENT, ..Abilities::default() }
+    }
+
+    fn import(&self, memory: ExternalMemory) -> Result<Buffer> {
+        match memory {
+            ExternalMemory::Malloc { bytes: 0, .. } => self.create(0),
+            // SAFETY: by the contract, the memory outlives the buffer.
+            ExternalMemory::Malloc { address, bytes } => unsafe {
+                self.device.buffer(CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, bytes, address.cast())
+            },
+            _ => Err(Error::unsupported("it imports only ordinary memory")),
+        }
+    }
+}

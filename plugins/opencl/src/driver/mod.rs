@@ -1,0 +1,64 @@
+//! The calls into OpenCL, made safe for the rest of the crate.
+
+mod buffer;
+mod choose;
+mod queue;
+
+use armnn_plugin_api::sdk::{Error, Options, Result};
+pub(crate) use buffer::{Buffer, Memory};
+use opencl3::context::Context;
+use opencl3::error_codes::ClError;
+pub(crate) use opencl3::event::Event;
+pub(crate) use opencl3::program::Program as Binary;
+pub(crate) use queue::{Kernel, Queue};
+
+pub(crate) const BUILD_OPTIONS: &str = "-cl-std=CL1.2 -w";
+
+/// An open device.
+pub(crate) struct Device {
+    context: Context,
+    pub(crate) name: String,
+    /// Tells it and its driver from all others.
+    pub(crate) identity: String,
+    pub(crate) has_half: bool,
+    pub(crate) shares_memory: bool,
+}
+
+/// Names what was being done when the driver failed.
+fn failed<E: Into<ClError>>(action: &str) -> impl Fn(E) -> Error {
+    move |error| Error::failed(format!("cannot {action}: {}", error.into()))
+}
+
+impl Device {
+    pub(crate) fn open(options: &Options) -> Result<Self> {
+        let (platform, device) = choose::choose(options.get("platform"), options.get("device"))?;
+        let open = || {
+            let name = format!("{} ({})", device.name()?, platform.name()?);
+            Ok::<_, ClError>(Self {
+                identity: [
+                    name.clone(),
+                    device.vendor()?,
+                    device.version()?,
+                    device.driver_version()?,
+                    platform.version()?,
+                ]
+                .join("\n"),
+                name,
+                has_half: device.extensions()?.contains("cl_khr_fp16"),
+                shares_memory: device.host_unified_memory().unwrap_or(false),
+                context: Context::from_device(&device)?,
+            })
+        };
+        open().map_err(|error| Error::unsupported(format!("the OpenCL device does not open: {error}")))
+    }
+
+    pub(crate) fn build(&self, source: &str) -> Result<Binary> {
+        let built = Binary::create_and_build_from_source(&self.context, source, BUILD_OPTIONS);
+        built.map_err(|log| Error::failed(format!("the driver does not build a kernel: {}", log.trim())))
+    }
+
+    /// A program from what [`Binary::get_binaries`] once gave on this device and driver.
+    pub(crate) fn restore(&self, bytes: &[u8]) -> Option<Binary> {
+        Binary::create_and_build_from_binary(&self.context, &[bytes], BUILD_OPTIONS).ok()
+    }
+}

@@ -1,0 +1,17 @@
+// Gather and GatherNd. Each block of the input gives `COUNT` slices, each of which `DEPTH` indices address.
+
+KERNEL {
+    int index = get_global_id(0);
+    if (index >= ITEMS) return;
+    int slot = index / SLICE, block = slot / COUNT, row = block / BLOCKS_PER_ITEM * COUNT + slot % COUNT;
+    int slice = block;
+    for (int axis = 0; axis < DEPTH; axis++) {
+        long size = SIZES[axis], cell = load_long(INDICES, row * DEPTH + axis);
+        if (cell < -size || cell >= size) {
+            atomic_or(faults, Fault_Index);
+            return;
+        }
+        slice = slice * size + (cell < 0 ? cell + size : cell);
+    }
+    FINISH(index, load(INPUT, slice * SLICE + index % SLICE));
+}

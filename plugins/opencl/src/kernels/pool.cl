@@ -1,0 +1,28 @@
+// Pools. Neighbouring work items take neighbouring channels.
+
+KERNEL {
+    int index = get_global_id(0);
+    if (index >= ITEMS) return;
+    Window window = window_of(WINDOW);
+    int3 position = position_of(window, index / CHANNELS);
+    int count = 0;
+    VALUE total = FUNCTION == Pool_Max ? LEAST : 0;
+    for (int down = 0; down < window.taps.y; down++) {
+        for (int across = 0; across < window.taps.x; across++) {
+            int2 cell = cell_of(window, position, (int2)(across, down));
+            int source = pixel_at(window, position, cell);
+            if (source < 0 && !(COUNT_PADDING && all(cell < window.input + window.after))) continue;
+            VALUE x = source < 0 ? ZERO_POINT : load(INPUT, source * CHANNELS + index % CHANNELS);
+            total = FUNCTION == Pool_Max ? greater(total, x) : total + (FUNCTION == Pool_L2 ? x * x : x);
+            count++;
+        }
+    }
+    count = max(count, 1);
+#if FLOATS
+    if (FUNCTION != Pool_Max) total /= count;
+    FINISH(index, clamp_float(FUNCTION == Pool_L2 ? sqrt(total) : total, BOUNDS));
+#else
+    if (FUNCTION != Pool_Max) total = (total + (total < 0 ? -(count / 2) : count / 2)) / count;
+    FINISH(index, clamp_long(total, BOUNDS));
+#endif
+}

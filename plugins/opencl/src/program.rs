@@ -1,0 +1,154 @@
+//! A compiled partition: a list of launches, after which the host waits once.
+
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use armnn_plugin_api::sdk::{self, Call, Error, Profiler, Result};
+use armnn_plugin_api::{Subgraph, TensorId};
+
+use crate::driver::{Binary, Buffer, Device, Event, Kernel, Queue};
+use crate::launch::Fault;
+
+/// Some drivers start on nothing until the queue is flushed.
+const LAUNCHES_PER_FLUSH: usize = 16;
+
+#[derive(Clone)]
+pub(crate) enum Place {
+    Input(usize),
+    Output(usize),
+    /// At this offset.
+    Arena(usize),
+    Constant(Arc<Buffer>),
+}
+
+pub(crate) struct Step {
+    pub(crate) label: &'static str,
+    pub(crate) nodes: Vec<u32>,
+    pub(crate) binary: Arc<Binary>,
+    pub(crate) parameters: Buffer,
+    pub(crate) places: Vec<Place>,
+    pub(crate) items: usize,
+    /// The work items in a group: a power of two within `groups`.
+    pub(crate) group: usize,
+    pub(crate) groups: RangeInclusive<usize>,
+    pub(crate) tuning_key: String,
+    pub(crate) can_fail: bool,
+}
+
+/// A partition that GpuAcc has compiled.
+pub struct Program {
+    device: Arc<Device>,
+    pub(crate) steps: Vec<Step>,
+    pub(crate) input_bytes: Vec<usize>,
+    pub(crate) output_bytes: Vec<usize>,
+    arena_bytes: usize,
+    /// Made while compiling, since the host can still fall back if memory runs out then. The first caller gets it.
+    spare: Mutex<Option<Instance>>,
+}
+
+/// What one caller of a [`Program`] has on the device.
+pub struct Instance {
+    pub(crate) queue: Queue,
+    pub(crate) kernels: Vec<Kernel>,
+    events: Vec<Event>,
+    faults: Buffer,
+    _arena: Buffer,
+}
+
+impl Program {
+    pub(crate) fn new(device: Arc<Device>, graph: &Subgraph, steps: Vec<Step>, arena_bytes: usize) -> Result<Self> {
+        let sizes = |tensors: &[TensorId]| tensors.iter().map(|&tensor| graph[tensor].info.byte_size()).collect();
+        let (input_bytes, output_bytes) = (sizes(&graph.inputs), sizes(&graph.outputs));
+        let program = Self { device, steps, input_bytes, output_bytes, arena_bytes, spare: Mutex::default() };
+        Ok(Self { spare: Mutex::new(Some(program.instance()?)), ..program })
+    }
+
+    pub(crate) fn instance(&self) -> Result<Instance> {
+        let (queue, arena, faults) =
+            (Queue::new(&self.device)?, self.device.allocate(self.arena_bytes)?, self.device.allocate(4)?);
+        queue.write(&faults, 0, &[0; 4])?;
+        let kernel = |step: &Step| {
+            let kernel = Kernel::new(&step.binary, step.label, &step.parameters, &faults)?;
+            for (slot, place) in step.places.iter().enumerate() {
+                match place {
+                    Place::Arena(offset) => kernel.bind(slot, &arena, *offset)?,
+                    Place::Constant(buffer) => kernel.bind(slot, buffer, 0)?,
+                    Place::Input(_) | Place::Output(_) => {}
+                }
+            }
+            Ok(kernel)
+        };
+        let kernels = self.steps.iter().map(kernel).collect::<Result<_>>()?;
+        Ok(Instance { queue, kernels, events: Vec::with_capacity(self.steps.len()), faults, _arena: arena })
+    }
+
+    fn enqueue(&self, instance: &mut Instance, call: &Call<'_>) -> Result<()> {
+        let Instance { queue, kernels, events, .. } = instance;
+        (0..self.input_bytes.len()).try_for_each(|index| queue.acquire(&call.inputs.on_device(index)?))?;
+        for (step, kernel) in self.steps.iter().zip(kernels).take_while(|_| !call.is_cancelled()) {
+            for (slot, place) in step.places.iter().enumerate() {
+                let part = match *place {
+                    Place::Input(index) => call.inputs.on_device(index)?,
+                    Place::Output(index) => call.outputs.on_device(index)?,
+                    Place::Arena(_) | Place::Constant(_) => continue,
+                };
+                kernel.bind(slot, part.buffer, part.offset)?;
+            }
+            events.push(queue.launch(kernel, step.items, step.group)?);
+            if events.len() % LAUNCHES_PER_FLUSH == 0 {
+                queue.flush()?;
+            }
+        }
+        (0..self.output_bytes.len()).try_for_each(|index| queue.release(&call.outputs.on_device(index)?))
+    }
+
+    /// Waits for the queue, and reports what the kernels found wrong.
+    fn wait(&self, instance: &Instance) -> Result<()> {
+        if !self.steps.iter().any(|step| step.can_fail) {
+            return instance.queue.finish();
+        }
+        let mut faults = [0; 4];
+        instance.queue.read(&instance.faults, 0, &mut faults)?;
+        let cause = match u32::from_ne_bytes(faults) {
+            0 => return Ok(()),
+            bits if bits & Fault::Index as u32 != 0 => "an index is outside its axis",
+            _ => "division by zero",
+        };
+        instance.queue.write(&instance.faults, 0, &[0; 4])?;
+        Err(Error::failed(cause))
+    }
+
+    /// The device has its own clock, which is set against the host's at the first launch.
+    fn record(&self, events: &[Event], profiler: Profiler<'_>, began: Duration) -> opencl3::Result<()> {
+        let origin = events.first().map_or(Ok(0), Event::profiling_command_queued)?;
+        let on_host = |time: u64| began + Duration::from_nanos(time.saturating_sub(origin));
+        for (step, event) in self.steps.iter().zip(events) {
+            let (start, end) = (event.profiling_command_start()?, event.profiling_command_end()?);
+            profiler.record(step.label, &step.nodes, on_host(start), on_host(end));
+        }
+        Ok(())
+    }
+}
+
+impl sdk::Program for Program {
+    type Instance = Instance;
+
+    fn instance_bytes(&self) -> usize {
+        self.arena_bytes
+    }
+
+    fn instantiate(&self) -> Result<Instance> {
+        let spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner).take();
+        spare.map_or_else(|| self.instance(), Ok)
+    }
+
+    fn run(&self, instance: &mut Instance, call: Call<'_>) -> Result<()> {
+        instance.events.clear();
+        let profile = call.profiler.map(|profiler| (profiler, profiler.now()));
+        // Whatever was queued before a failure must still end before the caller has its memory back.
+        self.enqueue(instance, &call).and(self.wait(instance))?;
+        profile
+            .map_or(Ok(()), |(profiler, began)| self.record(&instance.events, profiler, began).map_err(Error::failed))
+    }
+}
