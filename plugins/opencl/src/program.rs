@@ -67,6 +67,7 @@ impl Program {
     pub(crate) fn instance(&self) -> Result<Instance> {
         let (queue, arena, faults) =
             (Queue::new(&self.device)?, self.device.allocate(self.arena_bytes)?, self.device.allocate(4)?);
+        let _turn = self.device.turns.take();
         queue.write(&faults, 0, &[0; 4])?;
         let kernel = |step: &Step| {
             let kernel = Kernel::new(&step.binary, step.label, &step.parameters, &faults)?;
@@ -144,6 +145,7 @@ impl sdk::Program for Program {
     }
 
     fn run(&self, instance: &mut Instance, call: Call<'_>) -> Result<()> {
+        let _turn = self.device.turns.take();
         instance.events.clear();
         let profile = call.profiler.map(|profiler| (profiler, profiler.now()));
         // Whatever was queued before a failure must still end before the caller has its memory back.

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::Arc;
 
@@ -10,23 +11,33 @@ use armnn_plugin_api::sdk::{Abilities, Error, ExternalMemory, Factory, MemorySou
 use opencl3::memory::{CL_MEM_COPY_HOST_PTR, CL_MEM_READ_ONLY, CL_MEM_READ_WRITE, CL_MEM_USE_HOST_PTR};
 use opencl3::types::cl_mem_flags;
 
-use super::{Device, Queue};
+use super::{Device, Queue, Turns};
 
 pub(crate) struct Buffer {
-    pub(super) raw: opencl3::memory::Buffer<u8>,
+    pub(super) raw: ManuallyDrop<opencl3::memory::Buffer<u8>>,
     /// Whether it is the host's memory, which must be handed over around each run.
     pub(super) imported: bool,
+    turns: Turns,
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let _turn = self.turns.take();
+        // SAFETY: it is not used again.
+        unsafe { ManuallyDrop::drop(&mut self.raw) }
+    }
 }
 
 impl Device {
     /// # Safety
     /// If the flags name a host pointer, it must be valid for as long as they need it.
     unsafe fn buffer(&self, flags: cl_mem_flags, bytes: usize, host: *mut c_void) -> Result<Buffer> {
+        let _turn = self.turns.take();
         // SAFETY: the caller's promise is the same.
         let raw = unsafe { opencl3::memory::Buffer::create(&self.context, flags, bytes, host) };
         let raw =
             raw.map_err(|error| Error::failed(format!("cannot allocate {bytes} bytes on the device: {error}")))?;
-        Ok(Buffer { raw, imported: flags & CL_MEM_USE_HOST_PTR != 0 })
+        Ok(Buffer { raw: ManuallyDrop::new(raw), turns: self.turns, imported: flags & CL_MEM_USE_HOST_PTR != 0 })
     }
 
     pub(crate) fn allocate(&self, bytes: usize) -> Result<Buffer> {
@@ -65,10 +76,12 @@ impl Factory for Memory {
     }
 
     fn write(&self, target: Part<'_, Buffer>, from: &[u8]) -> Result<()> {
+        let _turn = self.device.turns.take();
         self.queue.write(target.buffer, target.offset, from)
     }
 
     fn read(&self, source: Part<'_, Buffer>, to: &mut [u8]) -> Result<()> {
+        let _turn = self.device.turns.take();
         self.queue.read(source.buffer, source.offset, to)
     }
 }

@@ -4,6 +4,8 @@ mod buffer;
 mod choose;
 mod queue;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use armnn_plugin_api::sdk::{Error, Options, Result};
 pub(crate) use buffer::{Buffer, Memory};
 use opencl3::context::Context;
@@ -22,6 +24,18 @@ pub(crate) struct Device {
     pub(crate) identity: String,
     pub(crate) has_half: bool,
     pub(crate) shares_memory: bool,
+    pub(crate) turns: Turns,
+}
+
+/// Whether threads must take turns at the driver. Against the standard, Oclgrind needs that.
+#[derive(Clone, Copy)]
+pub(crate) struct Turns(bool);
+
+impl Turns {
+    pub(crate) fn take(self) -> Option<MutexGuard<'static, ()>> {
+        static DRIVER: Mutex<()> = Mutex::new(());
+        self.0.then(|| DRIVER.lock().unwrap_or_else(PoisonError::into_inner))
+    }
 }
 
 /// Names what was being done when the driver failed.
@@ -43,6 +57,7 @@ impl Device {
                     platform.version()?,
                 ]
                 .join("\n"),
+                turns: Turns(name.contains("Oclgrind")),
                 name,
                 has_half: device.extensions()?.contains("cl_khr_fp16"),
                 shares_memory: device.host_unified_memory().unwrap_or(false),

@@ -6,7 +6,7 @@ KERNEL {
     Window window = window_of(WINDOW);
     int blocks = (FILTERS + 7) / 8, block = item % blocks, pixel = item / blocks * ROWS;
     int vector = block * window.taps.x * window.taps.y;
-    int8 channels = min(block * 8 + (int8)(0, 1, 2, 3, 4, 5, 6, 7), FILTERS - 1);
+    int8 channels = min(block * 8 + (int8)(0, 1, 2, 3, 4, 5, 6, 7), (int8)(FILTERS - 1));
     if (FILTERS != CHANNELS) channels /= FILTERS / CHANNELS;
 
     int3 positions[ROWS];

@@ -7,7 +7,7 @@ KERNEL {
     int blocks = (FILTERS + 7) / 8, bands = (HEIGHT + ROWS - 1) / ROWS;
     int column = item % blocks * 8, row = item / blocks % bands * ROWS, matrix = item / blocks / bands;
     int a = locate(A_MATRICES, matrix);
-    int8 b = locate(B_MATRICES, matrix) + min(column + (int8)(0, 1, 2, 3, 4, 5, 6, 7), FILTERS - 1) * B_ACROSS;
+    int8 b = locate(B_MATRICES, matrix) + min(column + (int8)(0, 1, 2, 3, 4, 5, 6, 7), (int8)(FILTERS - 1)) * B_ACROSS;
 
     SUM8 sums[ROWS];
 #pragma unroll

@@ -35,8 +35,8 @@ static void finish_sum(ARGUMENTS, int index, int filter, SUM sum) {
     FINISH(index, clamp_float(sum + as_float(BIASES[filter]), BOUNDS));
 #else
     long total = sum + join(BIASES[2 * filter], BIASES[2 * filter + 1]);
-    if (sizeof(SUM) == 4 || !RESCALES) total = (int)total;
-    if (RESCALES) total = rescale(ROUNDING, RULES + RULE_WORDS * filter, total) + OUTPUT_ZERO_POINT;
+    if (sizeof(SUM) == 4) total = (int)total;
+    total = RESCALES ? rescale(ROUNDING, RULES + RULE_WORDS * filter, total) + OUTPUT_ZERO_POINT : (int)total;
     FINISH(index, clamp_long(total, BOUNDS));
 #endif
 }
