@@ -113,6 +113,14 @@ impl Draw {
         self.special = self.turn % 4 == 3;
     }
 
+    /// As [`allow_special_values`](Self::allow_special_values), for only what `draw` draws.
+    pub(crate) fn with_special_values<T>(&mut self, draw: impl FnOnce(&mut Self) -> T) -> T {
+        self.allow_special_values();
+        let drawn = draw(self);
+        self.special = false;
+        drawn
+    }
+
     /// The case's kind. If it is quantized, it reaches about `span` either way.
     pub(crate) fn element(&mut self, span: f64) -> ElementType {
         self.element_of(self.kind, span)

@@ -23,6 +23,7 @@ pub struct AlignedBuffer {
     /// Over-allocated by the alignment. A byte-aligned request gets fresh zero pages from the system, where an
     /// over-aligned one would touch each page to clear it.
     storage: Box<[u8]>,
+    start: usize,
     len: usize,
 }
 
@@ -30,12 +31,14 @@ impl AlignedBuffer {
     /// Allocates `len` zero bytes.
     pub fn zeroed(len: usize) -> Result<Self, AllocationError> {
         let error = AllocationError { bytes: len };
-        let layout = Layout::array::<u8>(len.checked_add(ALIGNMENT).ok_or(error)?).map_err(|_| error)?;
+        let layout = Layout::array::<u8>(len.checked_add(alignment(len)).ok_or(error)?).map_err(|_| error)?;
         // SAFETY: the layout's size is not zero.
         let data = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or(error)?;
         // SAFETY: the global allocator has just returned these initialised bytes, with the layout of a boxed slice.
         let storage = unsafe { Box::from_raw(ptr::slice_from_raw_parts_mut(data.as_ptr(), layout.size())) };
-        Ok(Self { storage, len })
+        let start = storage.as_ptr().addr().wrapping_neg() % alignment(len);
+        advise_huge_pages(&storage[start..][..len / HUGE_PAGE * HUGE_PAGE]);
+        Ok(Self { storage, start, len })
     }
 
     /// Allocates a copy of `bytes`.
@@ -47,7 +50,7 @@ impl AlignedBuffer {
 
     /// Sets the length, and allocates only if it has never been as large. The contents are then unspecified.
     pub fn reset(&mut self, len: usize) -> Result<(), AllocationError> {
-        if len > self.storage.len().saturating_sub(ALIGNMENT) {
+        if len > self.storage.len() - self.start {
             // Free first, so that the two buffers never exist together.
             *self = Self::default();
             *self = Self::zeroed(len)?;
@@ -55,9 +58,20 @@ impl AlignedBuffer {
         self.len = len;
         Ok(())
     }
+}
 
-    fn start(&self) -> usize {
-        self.storage.as_ptr().addr().wrapping_neg() % ALIGNMENT
+const HUGE_PAGE: usize = 2 << 20;
+
+fn alignment(len: usize) -> usize {
+    if len < HUGE_PAGE { ALIGNMENT } else { HUGE_PAGE }
+}
+
+/// Streaming through megabytes in small pages spends much of its time on translating addresses.
+fn advise_huge_pages(pages: &[u8]) {
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    if !pages.is_empty() {
+        // SAFETY: the advice changes no contents, and a system that cannot follow it loses nothing.
+        unsafe { libc::madvise(pages.as_ptr().cast_mut().cast(), pages.len(), libc::MADV_HUGEPAGE) };
     }
 }
 
@@ -70,14 +84,13 @@ impl Deref for AlignedBuffer {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        if self.len == 0 { empty_bytes() } else { &self.storage[self.start()..][..self.len] }
+        if self.len == 0 { empty_bytes() } else { &self.storage[self.start..][..self.len] }
     }
 }
 
 impl DerefMut for AlignedBuffer {
     fn deref_mut(&mut self) -> &mut [u8] {
-        let start = self.start();
-        if self.len == 0 { empty_bytes() } else { &mut self.storage[start..][..self.len] }
+        if self.len == 0 { empty_bytes() } else { &mut self.storage[self.start..][..self.len] }
     }
 }
 
@@ -89,9 +102,7 @@ impl AsRef<[u8]> for AlignedBuffer {
 
 impl Clone for AlignedBuffer {
     fn clone(&self) -> Self {
-        let mut copy = Self { storage: vec![0; self.len + ALIGNMENT].into(), len: self.len };
-        copy.copy_from_slice(self);
-        copy
+        Self::copy_of(self).unwrap_or_else(|_| alloc::handle_alloc_error(Layout::for_value(&**self)))
     }
 }
 

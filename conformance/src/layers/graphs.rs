@@ -16,6 +16,37 @@ pub(super) fn add(families: &mut Families) {
     families.add("Graphs", &[BYTES], |d| network(d, 9, 24)).variant("Small").times(5);
     // Large enough for threads, bands and blocks.
     families.add("Graphs", &[SINGLE, BYTES], |d| network(d, 44, 72)).variant("Large");
+    // Deep enough for Winograd's method, and for every vector of a depthwise slice.
+    for (layer, depthwise) in [("Convolution2d", false), ("DepthwiseConvolution2d", true)] {
+        families.add(layer, &[SINGLE, BYTES], move |d| common_window(d, depthwise)).variant("Common").times(3);
+    }
+}
+
+/// One convolution with a window that backends have kernels of their own for, and perhaps a residual.
+fn common_window(d: &mut Draw, depthwise: bool) -> Result {
+    let dims =
+        [d.pick(&[1, 1, 2]), d.number(5..=18), d.number(5..=18), d.number(if depthwise { 1..=150 } else { 16..=70 })];
+    let (x, filters) = (d.with_special_values(|d| d.operand(&dims))?, d.number(16..=80));
+    let (size, stride) = if depthwise { (d.pick(&[3, 5]), d.pick(&[1, 2])) } else { (3, 1) };
+    let dilation = if depthwise && stride == 1 { d.pick(&[1, 1, 2, 3]) } else { 1 };
+    let mut axis = || {
+        let [pad_before, pad_after] = [(); 2].map(|()| size / 2 * dilation - d.pick(&[0, 0, 1]));
+        Window { size, stride, dilation, pad_before, pad_after }
+    };
+    let window = vec![axis(), axis()];
+    let mut result = match depthwise {
+        true => add_depthwise(d, &x, window, 1, Hybrid::Off)?,
+        false => add_convolution(d, &x, window, [filters, 1], Hybrid::Off)?,
+    };
+    if d.one_in(3) {
+        let residual = d.operand(&result.shape.to_vec())?;
+        result = arithmetic(d, BinaryFunction::Add, &result, &residual)?;
+    }
+    if d.kind.quantized {
+        d.finish(&[result.id], Answer::Reference)
+    } else {
+        d.expect_all(&[result.id], vec![result.real])
+    }
 }
 
 /// Some of the tensors on the way are outputs too, so they must still be written.

@@ -7,6 +7,7 @@
 mod backend;
 mod channels;
 mod elementwise;
+mod fourier;
 mod fuse;
 mod kernels;
 mod movement;
@@ -103,7 +104,7 @@ impl<S: Simd> Compiler<S> {
             Op::Compare { function } => elementwise::compare(simd, node, function),
             Op::Select => elementwise::select(simd, node),
             Op::Clamp { bounds } => elementwise::bound(simd, node, bounds),
-            Op::Table => elementwise::table(node),
+            Op::Table => elementwise::table(simd, node),
             Op::Cast => elementwise::cast(simd, node),
             Op::Quantize { ties } => elementwise::quantize(simd, node, ties),
             Op::Dequantize => elementwise::dequantize(simd, node),
@@ -120,6 +121,7 @@ impl<S: Simd> Compiler<S> {
             Op::LogSoftmax { axis, beta } => normalize::log_softmax(simd, node, axis, beta),
             Op::LayerNorm { epsilon } => normalize::layer_norm(simd, node, epsilon),
             Op::L2Normalize { epsilon } => normalize::l2_normalize(simd, node, epsilon),
+            Op::Fourier { inverse } => fourier::fourier(simd, node, inverse),
             _ => movement::kernel(node),
         };
         kernel.ok_or_else(|| no_kernel(node))

@@ -96,10 +96,42 @@ fn kernel<S: Simd, F: Fold>(
 
 pub(crate) fn arg_reduce<S: Simd>(simd: S, node: NodeRef<'_>, function: Extreme, axis: usize) -> Option<Kernel> {
     let ([_, size, inner], wide) = (node.input(0).shape.around(axis), node.output(0).data_type() == DataType::I64);
+    if node.input(0).data_type().size() == 1 && inner == 1 && (16..=256).contains(&size) {
+        let signed = if node.input(0).data_type() == DataType::I8 { 0x80 } else { 0 };
+        return Some(least_key(simd, size, wide, if function == Extreme::Max { !signed } else { signed }));
+    }
     with_type!(node.input(0).data_type(), T in [f32, i8, u8, i32] => match function {
         Extreme::Max => first_best(simd, [size, inner], wide, |a: T, b| a > b),
         Extreme::Min => first_best(simd, [size, inner], wide, |a: T, b| a < b),
         _ => None,
+    })
+}
+
+/// For short rows of bytes, as a segmentation has. A key is a byte, flipped so that the best is least, above its place.
+fn least_key<S: Simd>(simd: S, size: usize, wide: bool, flip: u8) -> Kernel {
+    let width = if wide { 8 } else { 4 };
+    Box::new(move |mut call: Call<'_>| {
+        let input = call.inputs.bytes(0);
+        for_each_piece(call.threads, call.outputs.bytes(0), width, 2, &|start, piece| {
+            simd.vectorize(
+                #[inline(always)]
+                move || {
+                    for (to, row) in piece.chunks_exact_mut(width).zip(input[start / width * size..].chunks_exact(size))
+                    {
+                        let mut least = u16::MAX;
+                        for first in (0..size.div_ceil(16)).map(|block| (16 * block).min(size - 16)) {
+                            let keys = row[first..][..16]
+                                .iter()
+                                .zip(0..16u16)
+                                .map(|(&x, lane)| u16::from(x ^ flip) << 8 | lane);
+                            least = least.min(keys.fold(u16::MAX, u16::min) + first as u16);
+                        }
+                        crate::movement::copy_bytes(&u64::from(least as u8).to_le_bytes(), to);
+                    }
+                },
+            );
+        });
+        Ok(())
     })
 }
 

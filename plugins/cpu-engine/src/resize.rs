@@ -99,6 +99,7 @@ fn bilinear<S: Simd, T: Pod + Send + Sync, W: Copy + Send + Sync + 'static>(
                 simd.vectorize(
                     #[inline(always)]
                     || match channels {
+                        16.. if size_of::<T>() == 1 => blend_row::<16, T, W>(sources, weights, &columns, output, blend),
                         8.. => blend_row::<8, T, W>(sources, weights, &columns, output, blend),
                         _ => blend_row::<1, T, W>(sources, weights, &columns, output, blend),
                     },
@@ -123,13 +124,14 @@ fn blend_row<const N: usize, T: Pod, W: Copy>(
         for block in 0..channels.div_ceil(N) {
             let first = (block * N).min(channels - N);
             let load = |row: &[T], cell: usize| -> [T; N] {
-                std::array::from_fn(|lane| row[cell * channels + first..][..N][lane])
+                *row[cell * channels + first..].first_chunk().expect("a block lies within its pixel")
             };
             let (a, b, c, d) = (load(top, left), load(top, right), load(bottom, left), load(bottom, right));
-            let output = &mut output[first..][..N];
+            let mut results = a;
             for lane in 0..N {
-                output[lane] = blend([[a[lane], b[lane]], [c[lane], d[lane]]], row_weights, weights);
+                results[lane] = blend([[a[lane], b[lane]], [c[lane], d[lane]]], row_weights, weights);
             }
+            output[first..][..N].copy_from_slice(&results);
         }
     }
 }

@@ -37,6 +37,14 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn sub_i32(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// `a * b`, wrapping.
     fn mul_i32(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// `x >> 2`, with its sign.
+    fn quarter_i32(self, x: Self::Vector) -> Self::Vector;
+    /// `a + b` in each half of each lane, wrapping.
+    fn add_i16(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// `a - b` in each half of each lane, wrapping.
+    fn sub_i16(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// Replaces each byte by its entry in a table.
+    fn look_up(self, table: &[u8; 256], bytes: Self::Vector) -> Self::Vector;
     /// `if condition < 0 { a } else { b }`, as integers.
     fn select_negative(self, condition: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// The first [`LANES`](Self::LANES) bytes, each in a lane.
@@ -166,6 +174,58 @@ pub trait LaneDot: Dot {
     /// Adds to each lane of `sums` the products of the elements that the lane has in the others: one float, two int16, or
     /// four bytes.
     fn lane_dot(self, sums: Vector<Self>, inputs: Vector<Self>, weights: Vector<Self>) -> Vector<Self>;
+}
+
+/// A [`LaneDot`] whose lanes each take `N` taps, and that reads them from images of bytes. A *slice* is the channels of
+/// `N` vectors.
+pub trait ChannelDot<const N: usize>: LaneDot {
+    /// The channel of a slice that [`interleave`](Self::interleave) puts in a lane of a vector.
+    fn channel(vector: usize, lane: usize) -> usize;
+
+    /// Loads a slice of int8 or uint8, each widened to int16, or flipped to the sign of [`Dot::Input`].
+    ///
+    /// # Safety
+    /// They must be valid to read.
+    unsafe fn load<const SIGNED: bool>(self, from: *const u8) -> Vector<Self>;
+
+    /// Brings what `N` loads have of each channel into one lane.
+    fn interleave(self, rows: [Vector<Self>; N]) -> [Vector<Self>; N];
+
+    /// Narrows a slice of integers, and stores its first `count` channels in order.
+    ///
+    /// # Safety
+    /// They must be valid to write.
+    unsafe fn store(self, to: *mut u8, count: usize, values: [Vector<Self>; N], narrowing: Narrowing);
+}
+
+/// Stores the first `count` of up to 16 bytes, in a few pieces.
+///
+/// # Safety
+/// They must be valid to write.
+#[inline(always)]
+pub unsafe fn store_prefix<const BYTES: usize>(mut to: *mut u8, count: usize, bytes: [u8; BYTES]) {
+    // SAFETY: the caller's promise is the same.
+    unsafe {
+        if count == BYTES {
+            return to.cast::<[u8; BYTES]>().write(bytes);
+        }
+        let mut rest: u64 = bytemuck::pod_read_unaligned(&bytes[..8]);
+        if count & 8 != 0 {
+            to.cast::<u64>().write_unaligned(rest);
+            (to, rest) = (to.add(8), bytemuck::pod_read_unaligned(&bytes[BYTES - 8..]));
+        }
+        if count & 4 != 0 {
+            to.cast::<u32>().write_unaligned(rest as u32);
+            (to, rest) = (to.add(4), rest >> 32);
+        }
+        if count & 2 != 0 {
+            to.cast::<u16>().write_unaligned(rest as u16);
+            (to, rest) = (to.add(2), rest >> 16);
+        }
+        if count & 1 != 0 {
+            to.write(rest as u8);
+        }
+    }
 }
 
 /// The vector of a [`Dot`].

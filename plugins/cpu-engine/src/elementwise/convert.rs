@@ -63,7 +63,36 @@ pub(crate) fn requantize<S: Simd>(simd: S, node: NodeRef<'_>, rounding: Rounding
     })
 }
 
-pub(crate) fn table(node: NodeRef<'_>) -> Option<Kernel> {
+/// `signed` inputs index the table from its middle.
+fn byte_table<S: Simd>(simd: S, signed: bool) -> Kernel {
+    Box::new(move |mut call: Call<'_>| {
+        let (input, mut table) = (call.inputs.bytes(0), [0; 256]);
+        table.copy_from_slice(call.inputs.bytes(1));
+        table.rotate_left(if signed { 128 } else { 0 });
+        for_each_piece(call.threads, call.outputs.bytes(0), 64, 1, &|start, piece: &mut [u8]| {
+            simd.vectorize(
+                #[inline(always)]
+                || {
+                    let mut sources = input[start..][..piece.len()].chunks_exact(4 * S::LANES);
+                    let mut targets = piece.chunks_exact_mut(4 * S::LANES);
+                    for (to, from) in (&mut targets).zip(&mut sources) {
+                        to.copy_from_slice(bytemuck::bytes_of(
+                            &simd.look_up(&table, bytemuck::pod_read_unaligned(from)),
+                        ));
+                    }
+                    targets
+                        .into_remainder()
+                        .iter_mut()
+                        .zip(sources.remainder())
+                        .for_each(|(to, &from)| *to = table[usize::from(from)]);
+                },
+            );
+        });
+        Ok(())
+    })
+}
+
+pub(crate) fn table<S: Simd>(simd: S, node: NodeRef<'_>) -> Option<Kernel> {
     fn of<T: Pod + Into<usize> + Sync, U: Pod + Send + Sync>(flip: usize) -> Option<Kernel> {
         Some(Box::new(move |mut call: Call<'_>| {
             let (input, table) = (cast_slice::<u8, T>(call.inputs.bytes(0)), cast_slice::<u8, U>(call.inputs.bytes(1)));
@@ -79,7 +108,7 @@ pub(crate) fn table(node: NodeRef<'_>) -> Option<Kernel> {
     let data_type = node.input(0).data_type();
     let flip = data_type.integer_range()?.0.unsigned_abs() as usize;
     match (data_type.size(), node.output(0).data_type().size()) {
-        (1, 1) => of::<u8, u8>(flip),
+        (1, 1) => Some(byte_table(simd, flip > 0)),
         (1, 2) => of::<u8, u16>(flip),
         (1, 4) => of::<u8, u32>(flip),
         (2, 1) => of::<u16, u8>(flip),

@@ -68,6 +68,17 @@ pub(crate) fn sigmoid(x: f32) -> f32 {
     (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
 }
 
+/// `x * sigmoid(gate)`, good to about 1e-5. It follows most convolutions of some networks, so it is worth the shortcuts.
+#[inline(always)]
+pub(crate) fn gated(x: f32, gate: f32) -> f32 {
+    // With the exponent's bias in it, and at 128, the power of two is infinite.
+    const BIASED: f32 = ROUNDER + 127.0;
+    let exponent = clamp(gate * -LOG2_E, [-126.0, 128.0]);
+    let shifted = exponent + BIASED;
+    let value = polynomial(exponent - (shifted - BIASED), [0.009_582_85, 0.055_906_43, 0.240_240_99, 0.693_124_2, 1.0]);
+    x / value.mul_add(f32::from_bits(shifted.to_bits() << 23), 1.0)
+}
+
 #[inline(always)]
 pub(crate) fn tanh(x: f32) -> f32 {
     let small = exp_of_negative(-2.0 * x.abs());
@@ -97,7 +108,7 @@ pub(crate) fn gelu(x: f32) -> f32 {
 #[inline(always)]
 pub(crate) fn gelu_tanh(x: f32) -> f32 {
     const FACTOR: f32 = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
-    x * sigmoid(x * (x * x).mul_add(0.044_715 * FACTOR, FACTOR))
+    gated(x, x * (x * x).mul_add(0.044_715 * FACTOR, FACTOR))
 }
 
 #[inline(always)]

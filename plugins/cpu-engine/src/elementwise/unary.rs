@@ -42,7 +42,7 @@ pub(crate) fn float_map<S: Simd>(simd: S, function: FloatFunction) -> Option<Flo
         };
     }
     Some(match function {
-        FloatFunction::Silu => in_place!(|x| x * math::sigmoid(x)),
+        FloatFunction::Silu => in_place!(|x| math::gated(x, x)),
         FloatFunction::Leaky(slope) => in_place!(|x| if x >= 0.0 { x } else { x * slope }),
         FloatFunction::Unary(function) => match function {
             Abs => in_place!(|x| x.abs()),

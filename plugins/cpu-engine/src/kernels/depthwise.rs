@@ -1,4 +1,4 @@
-//! Depthwise convolution of one slice of channels, from staged rows.
+//! Depthwise convolution of one slice of channels, from staged rows: for any window and type, and after a convolution.
 //!
 //! A staged row has a whole slice of 32-bit lanes for each position, and is padded for whole tiles. So the loops have no
 //! edges, and with the common windows as constants, neighbouring outputs share their loads.
@@ -48,12 +48,11 @@ impl<D: LaneDot> Depthwise for D {
     }
 
     fn stage(&self, row: &LaneRow<'_>, target: &mut [u32]) {
-        lanes::stage(*self, row, self.layout().unsigned_input, target);
+        lanes::stage(*self, row, target);
     }
 
     unsafe fn convolve(&self, rows: &DepthwiseRows<'_>) {
-        let (float, words, bytes) =
-            const { (size_of::<D::Input>() == 4, size_of::<D::Input>() == 2, size_of::<D::Input>() == 1) };
+        let (float, words) = const { (size_of::<D::Input>() == 4, size_of::<D::Input>() == 2) };
         // SAFETY: the caller's promise is the same.
         unsafe {
             match rows.window {
@@ -62,10 +61,8 @@ impl<D: LaneDot> Depthwise for D {
                 [5, 1, 1] if float => convolve::<D, 5, 1, 1>(*self, rows),
                 [5, 2, 1] if float => convolve::<D, 5, 2, 1>(*self, rows),
                 [2, 1, 1] if words => convolve::<D, 2, 1, 1>(*self, rows),
-                [2, 1, 2] if !float => convolve::<D, 2, 1, 2>(*self, rows),
+                [2, 1, 2] if words => convolve::<D, 2, 1, 2>(*self, rows),
                 [3, 1, 2] if words => convolve::<D, 3, 1, 2>(*self, rows),
-                [1, 1, _] if bytes => convolve::<D, 1, 1, 1>(*self, rows),
-                [2, 1, 4] if bytes => convolve::<D, 2, 1, 4>(*self, rows),
                 [_, 1, _] => convolve::<D, 0, 1, 0>(*self, rows),
                 _ => convolve::<D, 0, 0, 0>(*self, rows),
             }

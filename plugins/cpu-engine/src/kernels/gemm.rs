@@ -6,6 +6,7 @@
 
 use std::any::TypeId;
 use std::array;
+use std::ops::Range;
 
 use crate::simd::{Dot, Simd, Vector};
 
@@ -13,6 +14,9 @@ use crate::simd::{Dot, Simd, Vector};
 pub(crate) const TILE_ROWS: usize = 6;
 /// The vectors of a panel for a single row, which needs as many independent sums to keep the multipliers busy.
 pub(crate) const WIDE_PANEL: usize = 8;
+
+/// The cache lines that are asked for at once.
+const MOST_PREFETCHES: usize = 12;
 
 /// The form in which a kernel takes its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -99,61 +103,119 @@ impl<D: Dot> Gemm for D {
     }
 }
 
-/// Covers the rows with tiles of six and of five, where that can be done exactly.
+/// Covers the rows with tiles of six and of five. Where that cannot be exact, the last tile repeats its last row.
 unsafe fn panel<D: Dot, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>) {
     const SHORT: usize = TILE_ROWS - 1;
     let count = tiles.sources.len();
     let in_long_tiles = count.saturating_sub((count.next_multiple_of(TILE_ROWS) - count) * SHORT);
+    let in_whole_tiles = count - (count - in_long_tiles) % SHORT;
     // SAFETY: as for `multiply`.
     unsafe {
         if count <= 2 {
             return rows::<D, 1, VECTORS>(dot, tiles, 0..count);
         }
         rows::<D, TILE_ROWS, VECTORS>(dot, tiles, 0..in_long_tiles);
-        rows::<D, SHORT, VECTORS>(dot, tiles, in_long_tiles..count);
+        rows::<D, SHORT, VECTORS>(dot, tiles, in_long_tiles..in_whole_tiles);
+        if in_whole_tiles < count {
+            let [sources, targets] = [tiles.sources, tiles.targets]
+                .map(|offsets| array::from_fn::<_, SHORT, _>(|row| offsets[(in_whole_tiles + row).min(count - 1)]));
+            rows::<D, SHORT, VECTORS>(
+                dot,
+                &Tiles { sources: &sources, targets: &targets, upcoming_bytes: 0, ..*tiles },
+                0..SHORT,
+            );
+        }
     }
 }
 
-/// A last tile with too few rows repeats its last one.
+/// `range` is whole tiles.
+#[inline(always)]
+unsafe fn rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>, range: Range<usize>) {
+    let is_whole = size_of::<D::Input>() < 4 || tiles.columns == VECTORS * D::Simd::LANES;
+    // SAFETY: as for `multiply`.
+    unsafe {
+        match tiles {
+            _ if range.is_empty() => {}
+            Tiles { runs: [_], run_len: 1.., upcoming_bytes: 0, .. }
+                if is_whole && tiles.epilogue.residual.is_null() =>
+            {
+                plain_rows::<D, ROWS, VECTORS>(dot, tiles, range);
+            }
+            _ => any_rows::<D, ROWS, VECTORS>(dot, tiles, range),
+        }
+    }
+}
+
+/// For shallow products, where what [`any_rows`] does between tiles would cost as much as the tiles.
 #[inline(never)]
-unsafe fn rows<D: Dot, const ROWS: usize, const VECTORS: usize>(
-    dot: D,
-    tiles: &Tiles<'_>,
-    range: std::ops::Range<usize>,
-) {
-    let (simd, lanes) = (dot.simd(), D::Simd::LANES);
-    let Tiles { input, sources, runs, run_len, weights, columns, start, output, targets, epilogue, .. } = *tiles;
-    let run_weights = run_len * VECTORS * lanes;
-    let upcoming = weights.wrapping_add(runs.len() * run_weights * size_of::<D::Weight>());
-    let lines_per_row = (tiles.upcoming_bytes / 64).div_ceil(sources.len());
-    let last_lanes = columns - (VECTORS - 1) * lanes;
+unsafe fn plain_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>, range: Range<usize>) {
+    let Tiles { run_len, weights, start, output, epilogue: Epilogue { clamp, .. }, .. } = *tiles;
+    let input = tiles.input.cast::<D::Input>().wrapping_add(tiles.runs[0]);
+    let [sources, targets] = [tiles.sources, tiles.targets].map(|offsets| offsets[range.clone()].as_chunks::<ROWS>().0);
     dot.enter(
         #[inline(always)]
-        || {
-            let mut first = range.start;
-            while first < range.end {
-                for line in first * lines_per_row..(first + ROWS) * lines_per_row {
-                    simd.prefetch(upcoming.wrapping_add(64 * line));
-                }
-                let indices: [usize; ROWS] = array::from_fn(|row| (first + row).min(range.end - 1));
-                // SAFETY: as for `multiply`. The indices are below the number of rows.
+        move || {
+            for (sources, targets) in sources.iter().zip(targets) {
+                // SAFETY: as for `multiply`. `rows` saw that the run is not empty, and it is whole steps.
                 unsafe {
-                    let starts: [Vector<D>; VECTORS] = start.cast::<[Vector<D>; VECTORS]>().read_unaligned();
-                    let mut sums = [starts; ROWS];
+                    std::hint::assert_unchecked(run_len >= D::STEP);
+                    let mut sums = [start.cast::<[Vector<D>; VECTORS]>().read_unaligned(); ROWS];
+                    dot.rearrange(&mut sums);
+                    dot.accumulate(&mut sums, array::from_fn(|row| input.add(sources[row])), weights.cast(), run_len);
+                    dot.rearrange(&mut sums);
+                    store::<D, ROWS, VECTORS>(
+                        dot.simd(),
+                        sums,
+                        output,
+                        *targets,
+                        D::Simd::LANES,
+                        Epilogue { clamp, ..Epilogue::NONE },
+                    );
+                }
+            }
+        },
+    );
+}
+
+#[inline(never)]
+unsafe fn any_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>, range: Range<usize>) {
+    let (simd, width) = (dot.simd(), VECTORS * D::Simd::LANES);
+    let Tiles { input, runs, run_len, weights, columns, start, output, epilogue, .. } = *tiles;
+    let (mut upcoming, mut stretch, mut lines_per_stretch) = (weights, run_len, 0);
+    if tiles.upcoming_bytes > 0 {
+        // A core has room for few misses at once, and stalls on more. So they are spread between stretches of a run.
+        let lines_per_run = (tiles.upcoming_bytes / 64).div_ceil(tiles.sources.len().div_ceil(TILE_ROWS) * runs.len());
+        stretch = run_len.div_ceil(lines_per_run.div_ceil(MOST_PREFETCHES).max(1)).next_multiple_of(16);
+        lines_per_stretch = lines_per_run.div_ceil(run_len.div_ceil(stretch));
+        let earlier_lines = range.start / TILE_ROWS * runs.len() * lines_per_run;
+        upcoming = weights.wrapping_add(runs.len() * run_len * width * size_of::<D::Weight>() + 64 * earlier_lines);
+    }
+    let last_lanes = columns + D::Simd::LANES - width;
+    let [sources, targets] = [tiles.sources, tiles.targets].map(|offsets| offsets[range.clone()].as_chunks::<ROWS>().0);
+    dot.enter(
+        #[inline(always)]
+        move || {
+            for (sources, targets) in sources.iter().zip(targets) {
+                // SAFETY: as for `multiply`.
+                unsafe {
+                    let mut sums = [start.cast::<[Vector<D>; VECTORS]>().read_unaligned(); ROWS];
                     dot.rearrange(&mut sums);
                     let mut weights = weights.cast::<D::Weight>();
                     for &run in runs {
-                        let rows = array::from_fn(|row| {
-                            input.cast::<D::Input>().add(sources.get_unchecked(indices[row]) + run)
-                        });
-                        dot.accumulate(&mut sums, rows, weights, run_len);
-                        weights = weights.add(run_weights);
+                        let (mut from, mut left) = (input.cast::<D::Input>().add(run), run_len);
+                        while left > 0 {
+                            let (len, end) = (stretch.min(left), upcoming.wrapping_add(64 * lines_per_stretch));
+                            while upcoming < end {
+                                simd.prefetch(upcoming);
+                                upcoming = upcoming.wrapping_add(64);
+                            }
+                            dot.accumulate(&mut sums, array::from_fn(|row| from.add(sources[row])), weights, len);
+                            (weights, from, left) = (weights.add(len * width), from.add(len), left - len);
+                        }
                     }
                     dot.rearrange(&mut sums);
-                    let targets = array::from_fn(|row| *targets.get_unchecked(indices[row]));
-                    store::<D, ROWS, VECTORS>(simd, sums, output, targets, last_lanes, epilogue);
+                    store::<D, ROWS, VECTORS>(simd, sums, output, *targets, last_lanes, epilogue);
                 }
-                first += ROWS;
             }
         },
     );

@@ -26,9 +26,9 @@ pub(crate) struct LaneRow<'a> {
     pub(crate) dilation: usize,
 }
 
-/// int16 lanes are centred. Bytes keep their zero point, and are flipped to the sign that the kernel takes.
+/// Integers become centred int16.
 #[inline(always)]
-pub(super) fn stage<D: LaneDot>(dot: D, row: &LaneRow<'_>, is_unsigned: bool, target: &mut [u32]) {
+pub(super) fn stage<D: LaneDot>(dot: D, row: &LaneRow<'_>, target: &mut [u32]) {
     let zero = row.zero_point;
     match (size_of::<D::Input>(), row.data_type) {
         (4, _) => lanes::<D, _, _, 1>(dot, row, 0u32, target, |bits| bits),
@@ -38,11 +38,7 @@ pub(super) fn stage<D: LaneDot>(dot: D, row: &LaneRow<'_>, is_unsigned: bool, ta
         (2, DataType::U8) => {
             lanes::<D, _, _, 2>(dot, row, zero as u8, target, move |x| i16::from(x).wrapping_sub(zero))
         }
-        (2, _) => lanes::<D, _, _, 2>(dot, row, zero, target, move |x| x.wrapping_sub(zero)),
-        (_, data_type) if (data_type == DataType::U8) == is_unsigned => {
-            lanes::<D, _, _, 4>(dot, row, zero as u8, target, |x| x)
-        }
-        _ => lanes::<D, _, _, 4>(dot, row, zero as u8, target, |x| x ^ 0x80),
+        _ => lanes::<D, _, _, 2>(dot, row, zero, target, move |x| x.wrapping_sub(zero)),
     }
 }
 

@@ -5,7 +5,9 @@ mod depthwise;
 mod gemm;
 mod lanes;
 mod requantize;
+mod sliding;
 mod stage;
+mod transforms;
 
 use std::sync::Arc;
 
@@ -13,9 +15,12 @@ pub(crate) use depthwise::{Depthwise, DepthwiseRows, TILE_WIDTH};
 pub(crate) use gemm::{Epilogue, Gemm, Layout, TILE_ROWS, Tiles, WIDE_PANEL};
 pub(crate) use lanes::{LaneRow, place};
 pub(crate) use requantize::Requantize;
+use sliding::Slider;
+pub(crate) use sliding::{MOST_TAPS, Sliding, SlidingRow};
 pub(crate) use stage::Stage;
+pub(crate) use transforms::{Form, Patch, Tile, Transforms};
 
-use crate::simd::{Dot, LaneDot};
+use crate::simd::{ChannelDot, Dot, LaneDot};
 
 /// The kernels of one processor.
 #[derive(Clone)]
@@ -32,7 +37,10 @@ pub struct Kernels {
     pub(crate) bytes: Option<Arc<dyn Gemm>>,
     pub(crate) float_depthwise: Arc<dyn Depthwise>,
     pub(crate) word_depthwise: Arc<dyn Depthwise>,
-    pub(crate) byte_depthwise: Option<Arc<dyn Depthwise>>,
+    pub(crate) sliding_floats: Arc<dyn Sliding>,
+    pub(crate) sliding_words: Arc<dyn Sliding>,
+    pub(crate) sliding_bytes: Option<Arc<dyn Sliding>>,
+    pub(crate) transforms: Arc<dyn Transforms>,
     pub(crate) requantize: Arc<dyn Requantize>,
     pub(crate) stage: Arc<dyn Stage>,
 }
@@ -41,7 +49,7 @@ impl Kernels {
     /// The kernels that follow from a processor's inner loops.
     pub fn new(
         float: impl LaneDot<Input = f32, Weight = f32>,
-        words: impl LaneDot<Input = i16, Weight = i16>,
+        words: impl ChannelDot<2, Input = i16, Weight = i16>,
         compact_words: impl Dot<Input = i16, Weight = i8>,
     ) -> Self {
         let Layout { lanes, panel, .. } = float.layout();
@@ -54,7 +62,10 @@ impl Kernels {
             bytes: None,
             float_depthwise: Arc::new(float),
             word_depthwise: Arc::new(words),
-            byte_depthwise: None,
+            sliding_floats: Arc::new(Slider::<_, 1>(float)),
+            sliding_words: Arc::new(Slider(words)),
+            sliding_bytes: None,
+            transforms: Arc::new(float.simd()),
             requantize: Arc::new(float.simd()),
             stage: Arc::new(float.simd()),
         }
@@ -66,8 +77,8 @@ impl Kernels {
     }
 
     /// Adds such a product for depthwise convolutions.
-    pub fn with_byte_lanes(self, bytes: impl LaneDot<Weight = i8>) -> Self {
-        Self { byte_depthwise: Some(Arc::new(bytes)), ..self }
+    pub fn with_byte_lanes(self, bytes: impl ChannelDot<4, Weight = i8>) -> Self {
+        Self { sliding_bytes: Some(Arc::new(Slider(bytes))), ..self }
     }
 
     /// Replaces the product of float matrices.

@@ -1,4 +1,4 @@
-//! Takes slices at places that a tensor gives.
+//! Takes or replaces slices at places that a tensor gives.
 
 use armnn_plugin_api::sdk::{Call, Error, Result};
 use armnn_plugin_api::{DataType, NodeRef};
@@ -41,16 +41,35 @@ pub(super) fn gather_nd(node: NodeRef<'_>, batch_dims: usize) -> Kernel {
         (inner_bytes(input.shape, batch_dims, size), inner_bytes(input.shape, batch_dims + depth, size));
     let rows = inner_bytes(indices.shape, batch_dims, 1) / depth;
     Box::new(move |mut call: Call<'_>| {
-        let (source, indices, mut position) = (call.inputs.bytes(0), call.inputs.bytes(1), 0);
+        let (source, indices, mut row) = (call.inputs.bytes(0), call.inputs.bytes(1), 0);
         for (source, target) in source.chunks_exact(item).zip(call.outputs.bytes(0).chunks_exact_mut(rows * slice)) {
             for target in target.chunks_exact_mut(slice) {
-                let mut offset = 0;
-                for &size in &sizes {
-                    (offset, position) = (offset * size + cell(indices, wide, position, size)?, position + 1);
-                }
-                copy_bytes(&source[offset * slice..], target);
+                copy_bytes(&source[addressed(indices, wide, row, &sizes)? * slice..], target);
+                row += 1;
             }
         }
         Ok(())
     })
+}
+
+pub(super) fn scatter_nd(node: NodeRef<'_>) -> Kernel {
+    let (input, indices) = (node.input(0), node.input(1));
+    let depth = indices.shape[indices.shape.rank() - 1];
+    let (sizes, wide) = (input.shape[..depth].to_vec(), indices.data_type() == DataType::I64);
+    let slice = inner_bytes(input.shape, depth, input.data_type().size());
+    Box::new(move |mut call: Call<'_>| {
+        let (indices, output) = (call.inputs.bytes(1), call.outputs.bytes(0));
+        output.copy_from_slice(call.inputs.bytes(0));
+        for (row, update) in call.inputs.bytes(2).chunks_exact(slice).enumerate() {
+            copy_bytes(update, &mut output[addressed(indices, wide, row, &sizes)? * slice..][..slice]);
+        }
+        Ok(())
+    })
+}
+
+/// The number of the slice that a row of indices names, along axes of these sizes.
+#[inline(always)]
+fn addressed(indices: &[u8], wide: bool, row: usize, sizes: &[usize]) -> Result<usize> {
+    let mut cells = (row * sizes.len()..).zip(sizes);
+    cells.try_fold(0, |slice, (position, &size)| Ok(slice * size + cell(indices, wide, position, size)?))
 }

@@ -4,6 +4,7 @@ mod gather;
 mod pad;
 mod view;
 
+use armnn_plugin_api::ops::ScatterFunction;
 use armnn_plugin_api::sdk::Call;
 use armnn_plugin_api::{NodeRef, Op, Shape, TensorInfo};
 pub(crate) use view::View;
@@ -26,6 +27,7 @@ pub(crate) fn kernel(node: NodeRef<'_>) -> Option<Kernel> {
         Op::Pad { mode, ref before, .. } => pad::pad(node, mode, before)?,
         Op::Gather { axis, batch_dims } => gather::gather(node, axis, batch_dims),
         Op::GatherNd { batch_dims } => gather::gather_nd(node, batch_dims),
+        Op::ScatterNd { function: ScatterFunction::Update } => gather::scatter_nd(node),
         _ => return None,
     })
 }

@@ -7,6 +7,9 @@ use armnn_plugin_api::sdk::Call;
 use super::inner_bytes;
 use crate::Kernel;
 
+/// In bytes.
+const SHORT_ROW: usize = 1024;
+
 struct Axis {
     size: usize,
     before: usize,
@@ -35,7 +38,15 @@ pub(super) fn pad(node: NodeRef<'_>, mode: PadMode, before: &[usize]) -> Option<
     let zero = i64::from(node.input(0).element.zero_point()).to_le_bytes();
     Some(Box::new(move |mut call: Call<'_>| {
         let value = Some(call.inputs.bytes(1)).filter(|value| !value.is_empty()).unwrap_or(&zero[..size]);
-        write(&axes, call.inputs.bytes(0), call.outputs.bytes(0), mirror, value);
+        let (source, target) = (call.inputs.bytes(0), call.outputs.bytes(0));
+        match axes.last() {
+            // One long fill costs less than two short ones for each of many rows.
+            Some(last) if mirror.is_none() && last.size * last.cells[0] < SHORT_ROW => {
+                fill(target, value);
+                copy_inside(&axes, source, target);
+            }
+            _ => write(&axes, source, target, mirror, value),
+        }
         Ok(())
     }))
 }
@@ -58,6 +69,18 @@ fn write(axes: &[Axis], source: &[u8], target: &mut [u8], mirror: Option<fn(isiz
     for cell in (0..before).chain(before + size..target.len() / to) {
         let repeated = before + mirror(cell as isize - before as isize, size as isize) as usize;
         target.copy_within(repeated * to..(repeated + 1) * to, cell * to);
+    }
+}
+
+fn copy_inside(axes: &[Axis], source: &[u8], target: &mut [u8]) {
+    let (&Axis { before, cells: [from, to], .. }, inner) = (&axes[0], &axes[1..]);
+    let cells = source.chunks_exact(from).zip(target[before * to..].chunks_exact_mut(to));
+    match inner {
+        [] => target[before * to..][..source.len()].copy_from_slice(source),
+        [last] => {
+            cells.for_each(|(source, target)| target[last.before * last.cells[1]..][..from].copy_from_slice(source))
+        }
+        _ => cells.for_each(|(source, target)| copy_inside(inner, source, target)),
     }
 }
 

@@ -119,7 +119,7 @@ impl Sweep {
 
     /// The 32-bit and the 64-bit sums of a block.
     fn sum_counts(&self) -> [usize; 2] {
-        let count = self.sources.len().min(BLOCK) * self.filters.packing.panels[0].width;
+        let count = self.sources.len().min(BLOCK) * self.filters.sum_stride();
         [self.finish.is_some(), self.filters.overflows].map(|needed| if needed { count } else { 0 })
     }
 
@@ -166,7 +166,7 @@ impl Sweep {
                     continue;
                 };
                 let row_scales = inputs.get(port::ROW_SCALES);
-                let block = Block { panel: index, stride: panel.width, base, targets, output, row_scales };
+                let block = Block { panel: index, stride: filters.sum_stride(), base, targets, output, row_scales };
                 // SAFETY: the block is this task's.
                 unsafe {
                     if filters.overflows {

@@ -13,7 +13,6 @@ use super::describe::{Axis, Product};
 use super::filters::{Filters, Pixels};
 use super::finish::{Block, Finish, Fusion, starts};
 use super::pack::{Panel, totals};
-use super::source::staged_zero;
 use super::{CACHED_BYTES, Context, port};
 use crate::kernels::{self, DepthwiseRows, Epilogue, LaneRow, TILE_WIDTH, place};
 use crate::parallel::{Room, Scratch, Shared, for_each_task, share, task_count};
@@ -23,8 +22,6 @@ const RING_BYTES: usize = 20 << 10;
 
 pub(super) struct Depthwise {
     kernel: Arc<dyn kernels::Depthwise>,
-    /// What fills a row of padding.
-    padding: u32,
     axes: [Axis; 2],
     batch: usize,
     filters: usize,
@@ -87,15 +84,8 @@ impl Depthwise {
         let data = data.expect("a depthwise product has constant weights").bytes();
         let totals = if product.is_float() { Vec::new() } else { totals(&pass.weights, info, data) };
         let (data_type, zero_point) = product.source();
-        let kernel = match &kernels.byte_depthwise {
-            _ if product.is_float() => &kernels.float_depthwise,
-            Some(bytes) if data_type.size() == 1 && product.has_int8_weights() => bytes,
-            _ => &kernels.word_depthwise,
-        };
-        let (ring, offset) = (
-            Ring::new(pass.axes, slice, 4 / kernel.layout().input_size),
-            staged_zero(kernel.layout(), product.source()),
-        );
+        let kernel = if product.is_float() { &kernels.float_depthwise } else { &kernels.word_depthwise };
+        let ring = Ring::new(pass.axes, slice, 4 / kernel.layout().input_size);
 
         // A band's input stays in the second cache while every slice passes over it.
         let mut cost = product.node.output(0).shape.element_count() * pass.weights.taps.len() / 4;
@@ -134,11 +124,10 @@ impl Depthwise {
         };
         Ok(Self {
             kernel: kernel.clone(),
-            padding: u32::from_ne_bytes([offset as u8; 4]),
             axes: pass.axes,
             batch: product.items.len(),
             filters,
-            weights: pack(product, &**kernel, &slices, &starts(product, &totals, offset.into()), data)?,
+            weights: pack(product, &**kernel, &slices, &starts(product, &totals, 0), data)?,
             finish: Finish::new(product, kernels, &slices, &totals),
             targets: (0..ring.chunk * across.output).map(|pixel| pixel * filters).collect(),
             slices,
@@ -191,7 +180,7 @@ impl Depthwise {
             }
             _ => input,
         };
-        ring[slots * pitch..].fill(self.padding);
+        ring[slots * pitch..].fill(0);
 
         let slice_lanes = self.weights.len() / 4 / self.slices.len();
         for index in share(self.slices.len(), self.slice_parts, part) {
@@ -343,6 +332,17 @@ impl Ring {
     }
 }
 
+/// A tap's weight as a float, or as a centred integer.
+pub(super) fn weight_bits(product: &Product<'_>, data: &[u8], tap: usize, filter: usize) -> u32 {
+    let (index, (scale, zero_point)) = (tap * product.filters() + filter, product.filter_mapping(filter));
+    let centred = match product.weights().0.data_type() {
+        DataType::F32 => return cast_slice(data)[index],
+        DataType::I8 => i32::from(data[index] as i8) - zero_point,
+        _ => i32::from(data[index]) - zero_point,
+    };
+    if product.is_float() { (centred as f32 * scale).to_bits() } else { centred as u32 }
+}
+
 fn pack(
     product: &Product<'_>,
     kernel: &dyn kernels::Depthwise,
@@ -350,18 +350,8 @@ fn pack(
     starts: &[u32],
     data: &[u8],
 ) -> Result<AlignedBuffer> {
-    let ([down, across], filters, data_type) =
-        (product.passes[0].axes, product.filters(), product.weights().0.data_type());
+    let [down, across] = product.passes[0].axes;
     let (size, planar_lanes) = (kernel.layout().weight_size, kernel.is_planar().then_some(kernel.layout().lanes));
-    let bits = |index: usize, (scale, zero_point): (f32, i32)| {
-        let centred =
-            || (if data_type == DataType::I8 { i32::from(data[index] as i8) } else { data[index].into() }) - zero_point;
-        match data_type {
-            DataType::F32 => cast_slice(data)[index],
-            _ if product.is_float() => (centred() as f32 * scale).to_bits(),
-            _ => centred() as u32,
-        }
-    };
     let (group, vector_bytes) = (4 / size, 4 * slices[0].width);
     let slice_bytes = (1 + down.taps * across.taps.div_ceil(group)) * vector_bytes;
     let mut packed = AlignedBuffer::zeroed(slices.len() * slice_bytes)?;
@@ -370,7 +360,7 @@ fn pack(
             cast_slice_mut(target)[channel] = starts[filter];
             for (row, column) in (0..down.taps).flat_map(|row| (0..across.taps).map(move |column| (row, column))) {
                 let vector = 1 + row * across.taps.div_ceil(group) + column / group;
-                let weight = bits((row * across.taps + column) * filters + filter, product.filter_mapping(filter));
+                let weight = weight_bits(product, data, row * across.taps + column, filter);
                 let start = vector * vector_bytes + size * place(channel, column % group, group, planar_lanes);
                 target[start..][..size].copy_from_slice(&weight.to_le_bytes()[..size]);
             }

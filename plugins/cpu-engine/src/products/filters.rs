@@ -26,6 +26,8 @@ pub(super) struct Filters {
     pub(super) totals: Vec<Totals>,
     pub(super) source: Source,
     runs: Vec<usize>,
+    /// Where each pixel of a block has its sums.
+    sum_targets: Vec<usize>,
     starts: AlignedBuffer,
     /// Whether a sum can leave 32 bits, and must not wrap.
     pub(super) overflows: bool,
@@ -42,20 +44,25 @@ pub(super) struct Pixels<'a> {
     pub(super) prefetch: bool,
 }
 
+/// The kernel for a product, each of whose weights meets so many pixels.
+pub(super) fn choose_gemm<'a>(context: &Context<'a>, product: &Product<'_>, pixels: usize) -> &'a Arc<dyn Gemm> {
+    let (kernels, (info, data)) = (context.kernels, product.weights());
+    let (fits_int8, least) = (product.has_int8_weights(), if info.data_type() == DataType::U8 { 0 } else { 0x80 });
+    let suits =
+        |bytes: &dyn Gemm| data.is_some_and(|data| bytes.layout().takes_least_weight || !data.bytes().contains(&least));
+    match (&kernels.bytes, product.source().0) {
+        (_, DataType::F32) => &kernels.float,
+        (Some(bytes), DataType::I8 | DataType::U8) if fits_int8 && suits(&**bytes) => bytes,
+        _ if fits_int8 && pixels <= TILE_ROWS => &kernels.compact_words,
+        _ => &kernels.words,
+    }
+}
+
 impl Filters {
     /// `pixels` is the number that each weight meets.
     pub(super) fn new(context: &Context<'_>, product: &Product<'_>, pass: &Pass, pixels: usize) -> Result<Self> {
         let (kernels, (info, data), view) = (context.kernels, product.weights(), &pass.weights);
-        let (fits_int8, least) = (product.has_int8_weights(), if info.data_type() == DataType::U8 { 0 } else { 0x80 });
-        let suits = |bytes: &dyn Gemm| {
-            data.is_some_and(|data| bytes.layout().takes_least_weight || !data.bytes().contains(&least))
-        };
-        let gemm = match (&kernels.bytes, product.source().0) {
-            (_, DataType::F32) => &kernels.float,
-            (Some(bytes), DataType::I8 | DataType::U8) if fits_int8 && suits(&**bytes) => bytes,
-            _ if fits_int8 && pixels <= TILE_ROWS => &kernels.compact_words,
-            _ => &kernels.words,
-        };
+        let gemm = choose_gemm(context, product, pixels);
         let [rows, columns] = pass.axes;
         let run_taps = if columns.dilation == 1 && view.groups == 1 { columns.taps.max(1) } else { 1 };
         let packing = Packing::new(gemm.layout(), view.clone(), run_taps, pixels == 1);
@@ -73,6 +80,7 @@ impl Filters {
         Ok(Self {
             gemm: gemm.clone(),
             runs: (0..view.taps.len()).step_by(run_taps).map(run).collect(),
+            sum_targets: (0..BLOCK.min(pixels)).map(|pixel| pixel * packing.panels[0].width).collect(),
             starts: AlignedBuffer::copy_of(bytemuck::cast_slice(&Panel::spread(&packing.panels, |f| starts[f])))?,
             overflows: product.is_wide() && totals.iter().any(|[_, magnitude]| magnitude << 15 > i32::MAX.into()),
             packing,
@@ -104,18 +112,16 @@ impl Filters {
 
     /// Writes a row of whole vectors of 32-bit sums for each of at most [`BLOCK`] pixels.
     pub(super) fn sum(&self, pixels: Pixels<'_>, panel: &Panel, sums: &mut [i32]) {
-        let targets = dense_targets(pixels, panel, sums);
-        // SAFETY: `tiles` checks what is read, and `dense_targets` what is written.
-        unsafe {
-            self.gemm.multiply(&Tiles { output: sums.as_mut_ptr().cast(), ..self.tiles(pixels, panel, &targets) })
-        }
+        let targets = self.sum_targets(pixels, sums);
+        // SAFETY: `tiles` checks what is read, and `sum_targets` what is written.
+        unsafe { self.gemm.multiply(&Tiles { output: sums.as_mut_ptr().cast(), ..self.tiles(pixels, panel, targets) }) }
     }
 
     /// As [`sum`](Self::sum), in 64 bits. `sums` is room for the parts.
     pub(super) fn sum_widely(&self, pixels: Pixels<'_>, panel: &Panel, sums: &mut [i32], totals: &mut [i64]) {
-        let (targets, layout) = (dense_targets(pixels, panel, sums), self.packing.layout);
-        let whole = self.tiles(pixels, panel, &targets);
-        let totals = &mut totals[..pixels.sources.len() * panel.width];
+        let (targets, layout) = (self.sum_targets(pixels, sums), self.packing.layout);
+        let whole = self.tiles(pixels, panel, targets);
+        let totals = &mut totals[..pixels.sources.len() * self.sum_stride()];
         totals.fill(0);
         for (index, run) in self.runs.iter().enumerate() {
             for first in (0..whole.run_len).step_by(SAFE_DEPTH) {
@@ -128,11 +134,21 @@ impl Filters {
                     output: sums.as_mut_ptr().cast(),
                     ..whole
                 };
-                // SAFETY: it reads a part of what `tiles` checked, and writes what `dense_targets` did.
+                // SAFETY: it reads a part of what `tiles` checked, and writes what `sum_targets` did.
                 unsafe { self.gemm.multiply(&part) };
                 totals.iter_mut().zip(&*sums).for_each(|(total, &sum)| *total += i64::from(sum));
             }
         }
+    }
+
+    /// The distance between the sums of one pixel and the next: the widest panel.
+    pub(super) fn sum_stride(&self) -> usize {
+        self.packing.panels[0].width
+    }
+
+    fn sum_targets(&self, pixels: Pixels<'_>, sums: &[i32]) -> &[usize] {
+        assert!(pixels.sources.len() * self.sum_stride() <= sums.len());
+        &self.sum_targets
     }
 
     /// Checks that all that the kernel will read is there. The output is left null.
@@ -160,13 +176,4 @@ impl Filters {
             epilogue: Epilogue::NONE,
         }
     }
-}
-
-fn dense_targets(pixels: Pixels<'_>, panel: &Panel, sums: &[i32]) -> [usize; BLOCK] {
-    assert!(pixels.sources.len() * panel.width <= sums.len());
-    let (mut targets, mut next) = ([0; BLOCK], 0);
-    for target in &mut targets[..pixels.sources.len()] {
-        (*target, next) = (next, next + panel.width);
-    }
-    targets
 }

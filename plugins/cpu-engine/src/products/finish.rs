@@ -14,6 +14,7 @@ use crate::elementwise::{FloatMap, clamp};
 use crate::kernels::{Kernels, Requantize};
 use crate::parallel::Shared;
 use crate::rescale::ByteOutput;
+use crate::simd::Channel;
 
 /// The later nodes that a float product also computes, in this order.
 #[derive(Clone)]
@@ -83,13 +84,34 @@ pub(super) fn starts(product: &Product<'_>, totals: &[Totals], offset: i64) -> V
     integer_bias(product).into_iter().zip(totals).map(start).collect()
 }
 
+/// For each filter, unless the output is the plain sums.
+fn rescales(product: &Product<'_>) -> Vec<Rescale> {
+    let both_scales = product.node.input(0).element.per_tensor().zip(product.node.output(0).element.per_tensor());
+    let rescale = |filter| {
+        both_scales.map(|((from, _), (to, _))| {
+            Rescale::of_products(from, product.filter_mapping(filter).0, to, product.rounding)
+        })
+    };
+    (0..product.filters()).filter_map(rescale).collect()
+}
+
+/// For each filter of a product of bytes, the channel with which vectors give its exact output, if there is one.
+pub(super) fn byte_channels(product: &Product<'_>, bytes: ByteOutput, totals: &[Totals]) -> Vec<Option<Channel>> {
+    let channel = |((rescale, bias), [_, magnitude]): ((&Rescale, i64), &Totals)| {
+        let reach = 255 * magnitude;
+        let wraps = bias.abs() + reach > i32::MAX.into();
+        bytes.channel(rescale, if wraps { i32::MIN.into()..=i32::MAX.into() } else { bias - reach..=bias + reach })
+    };
+    rescales(product).iter().zip(integer_bias(product)).zip(totals).map(channel).collect()
+}
+
 impl Finish {
     /// `None` for floats, which the kernels finish themselves.
     pub(super) fn new(product: &Product<'_>, kernels: &Kernels, panels: &[Panel], totals: &[Totals]) -> Option<Self> {
         if product.is_float() {
             return None;
         }
-        let (input, output) = (product.node.input(0), product.node.output(0));
+        let output = product.node.output(0);
         let scales = (0..product.filters()).map(|filter| product.filter_mapping(filter).0);
         let mut finish = Self {
             panels: panels.to_vec(),
@@ -97,7 +119,7 @@ impl Finish {
             vector_forms: vec![None; panels.len()],
             bytes: ByteOutput::new(&output.element, product.clamp).filter(|_| !product.is_wide()),
             rule: Rule::Hybrid {
-                scales: scales.clone().collect(),
+                scales: scales.collect(),
                 bias: if product.hybrid == Hybrid::Off { Vec::new() } else { float_bias(product) },
                 scales_first: product.hybrid == Hybrid::Symmetric
                     || matches!(product.node.op(), Op::FullyConnected { .. }),
@@ -109,21 +131,12 @@ impl Finish {
             return Some(finish);
         }
 
-        let both_scales = input.element.per_tensor().zip(output.element.per_tensor());
-        let rescale =
-            |scale| both_scales.map(|((from, _), (to, _))| Rescale::of_products(from, scale, to, product.rounding));
-        let (rescales, mut bias): (Vec<_>, _) = (scales.filter_map(rescale).collect(), integer_bias(product));
+        let (rescales, mut bias) = (rescales(product), integer_bias(product));
         if let Some(bytes) = finish.bytes {
-            let channel = |filter: usize| {
-                let reach = 255 * totals[filter][1];
-                let wraps = bias[filter].abs() + reach > i32::MAX.into();
-                let sums =
-                    if wraps { i32::MIN.into()..=i32::MAX.into() } else { bias[filter] - reach..=bias[filter] + reach };
-                bytes.channel(&rescales[filter], sums)
-            };
+            let all = byte_channels(product, bytes, totals);
             for (panel, form) in panels.iter().zip(&mut finish.vector_forms) {
                 let channels: Option<Vec<_>> =
-                    Panel::spread(std::slice::from_ref(panel), channel).into_iter().collect();
+                    Panel::spread(std::slice::from_ref(panel), |filter| all[filter]).into_iter().collect();
                 *form = channels.map(|channels| {
                     let mode = bytes.mode(product.rounding, &channels);
                     (kernels.requantize.scalers(&channels, mode), mode)

@@ -9,7 +9,9 @@ mod hybrid;
 mod lstm;
 mod matrix;
 mod pack;
+mod sliding;
 mod source;
+mod winograd;
 
 use std::sync::Arc;
 
@@ -22,6 +24,8 @@ pub(crate) use describe::Product;
 pub(crate) use finish::Fusion;
 pub(crate) use lstm::{check_lstm, lstm};
 pub(crate) use pack::WeightCache;
+use sliding::Sliding;
+use winograd::Winograd;
 
 use crate::kernels::Kernels;
 use crate::movement;
@@ -99,7 +103,13 @@ pub(crate) fn schedule<S: Simd>(
     let mut label = node.op().to_string();
     let workload: Box<dyn Workload> = if product.is_depthwise() {
         let first = producer.as_ref().map(|first| (&first.product, first.fusion.clone()));
-        Box::new(Depthwise::new(context, &product, fusion, first)?)
+        match if first.is_none() { Sliding::new(context, &product, &fusion)? } else { None } {
+            Some(sliding) => Box::new(sliding),
+            None => Box::new(Depthwise::new(context, &product, fusion, first)?),
+        }
+    } else if let Some(winograd) = Winograd::new(context, &product, &fusion)? {
+        label += " (Winograd)";
+        Box::new(winograd)
     } else {
         let conv = Conv::new(context, &product, &fusion)?;
         if product.weights().1.is_none() {

@@ -88,6 +88,7 @@ impl Packing {
         match (info.data_type(), self.layout.weight_size) {
             (DataType::F32, 2) => self.arrange(cast_slice(source), cast_slice_mut(target), |_| f16::from_f32),
             (DataType::F32, _) => self.arrange(cast_slice(source), cast_slice_mut(target), |_| |bits: u32| bits),
+            (DataType::I16, _) => self.arrange(cast_slice(source), cast_slice_mut(target), |_| |weight: i16| weight),
             (_, 4) => self.arrange(source, cast_slice_mut(target), |filter| {
                 let (centred, (scale, _)) = (centred(filter), mapping(filter));
                 move |byte| f32::from(centred(byte)) * scale
@@ -174,37 +175,31 @@ pub(super) struct Packed {
 #[derive(Default)]
 pub(crate) struct WeightCache(Mutex<HashMap<Key, Weak<Packed>>>);
 
-/// The last part tells apart the forms that are derived from one packing.
-type Key = (ConstantId, Packing, &'static str);
+/// The last part is the tile of a Winograd form.
+type Key = (ConstantId, Packing, Option<usize>);
 
 impl WeightCache {
     pub(super) fn packed(&self, packing: &Packing, info: &TensorInfo, data: &Constant) -> Result<Arc<Packed>> {
-        self.get_or_make(
-            (data.id(), packing.clone(), "direct"),
-            info,
-            || {
-                let mut bytes = AlignedBuffer::zeroed(packing.bytes())?;
-                packing.pack(info, data.bytes(), &mut bytes);
-                Ok(bytes)
-            },
-            data,
-        )
+        self.derived((data.id(), packing.clone(), None), info, || {
+            let mut bytes = AlignedBuffer::zeroed(packing.bytes())?;
+            packing.pack(info, data.bytes(), &mut bytes);
+            let integers = packing.layout.input_size < 4;
+            Ok((bytes, if integers { totals(&packing.view, info, data.bytes()) } else { Vec::new() }))
+        })
     }
 
-    pub(super) fn get_or_make(
+    pub(super) fn derived(
         &self,
         key: Key,
         info: &TensorInfo,
-        make: impl FnOnce() -> Result<AlignedBuffer>,
-        data: &Constant,
+        make: impl FnOnce() -> Result<(AlignedBuffer, Vec<Totals>)>,
     ) -> Result<Arc<Packed>> {
         let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(packed) = entries.get(&key).and_then(Weak::upgrade).filter(|packed| packed.info == *info) {
             return Ok(packed);
         }
-        let integers = key.1.layout.input_size < 4;
-        let totals = if integers { totals(&key.1.view, info, data.bytes()) } else { Vec::new() };
-        let packed = Arc::new(Packed { bytes: make()?, totals, info: info.clone() });
+        let (bytes, totals) = make()?;
+        let packed = Arc::new(Packed { bytes, totals, info: info.clone() });
         if entries.len() == entries.capacity() {
             entries.retain(|_, entry| entry.strong_count() > 0);
         }

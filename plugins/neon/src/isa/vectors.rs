@@ -3,7 +3,7 @@
 use std::arch::aarch64::*;
 use std::arch::{asm, is_aarch64_feature_detected};
 
-use armnn_cpu_engine::simd::{Channel, Narrowing, Simd, mode};
+use armnn_cpu_engine::simd::{Channel, Narrowing, Simd, mode, store_prefix, store_rows};
 use armnn_cpu_engine::{intrinsics, token};
 use bytemuck::{Pod, Zeroable, cast};
 
@@ -45,8 +45,24 @@ impl Simd for Neon {
         fn add_i32(a: V, b: V) -> V { vaddq_s32(a, b) }
         fn sub_i32(a: V, b: V) -> V { vsubq_s32(a, b) }
         fn mul_i32(a: V, b: V) -> V { vmulq_s32(a, b) }
+        fn quarter_i32(x: V) -> V { vshrq_n_s32::<2>(x) }
+        fn add_i16(a: V, b: V) -> V { cast(vaddq_s16(cast(a), cast(b))) }
+        fn sub_i16(a: V, b: V) -> V { cast(vsubq_s16(cast(a), cast(b))) }
         fn select_negative(condition: V, a: V, b: V) -> V { vbslq_s32(vcltzq_s32(condition), a, b) }
         fn prefetch(address: *const u8) -> () { asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags)) }
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: &[u8; 256], bytes: V) -> V {
+        // SAFETY: `self` proves the instructions, and each load is of a quarter of the table.
+        unsafe {
+            let mut found = vqtbl4q_u8(vld1q_u8_x4(table.as_ptr()), cast(bytes));
+            for first in [64, 128, 192] {
+                let quarter = vld1q_u8_x4(table[usize::from(first)..].as_ptr());
+                found = vqtbx4q_u8(found, quarter, veorq_u8(cast(bytes), vdupq_n_u8(first)));
+            }
+            cast(found)
+        }
     }
 
     #[inline(always)]
@@ -75,20 +91,11 @@ impl Simd for Neon {
         self,
         to: [*mut u8; ROWS],
         count: usize,
-        [a, b, c, d]: [V; 4],
+        vectors: [V; 4],
         narrowing: Narrowing,
     ) {
-        // SAFETY: `self` proves the instructions, and the caller vouches for `count` bytes of each row.
-        unsafe {
-            let packed =
-                vqmovn_high_s16(vqmovn_s16(vqmovn_high_s32(vqmovn_s32(a), b)), vqmovn_high_s32(vqmovn_s32(c), d));
-            let bounded = vminq_s8(vmaxq_s8(packed, vdupq_n_s8(narrowing.min)), vdupq_n_s8(narrowing.max));
-            armnn_cpu_engine::simd::store_rows::<ROWS, 16>(
-                to,
-                count,
-                cast(veorq_s8(bounded, vdupq_n_s8(narrowing.flip as i8))),
-            );
-        }
+        // SAFETY: the caller's promise is the same.
+        unsafe { store_rows::<ROWS, 16>(to, count, self.narrowed(vectors, narrowing)) }
     }
 
     fn scaler(channels: &[Channel], mode: u8) -> Scaler {
@@ -131,4 +138,21 @@ impl Simd for Neon {
 impl Neon {
     /// Every aarch64 target with a standard library has NEON.
     pub(super) const BASELINE: Self = Self(());
+
+    intrinsics! {
+        fn narrowed(vectors: [V; 4], narrowing: Narrowing) -> [u8; 16] {
+            let [a, b, c, d] = vectors;
+            let packed = vqmovn_high_s16(vqmovn_s16(vqmovn_high_s32(vqmovn_s32(a), b)), vqmovn_high_s32(vqmovn_s32(c), d));
+            let bounded = vminq_s8(vmaxq_s8(packed, vdupq_n_s8(narrowing.min)), vdupq_n_s8(narrowing.max));
+            cast(veorq_s8(bounded, vdupq_n_s8(narrowing.flip as i8)))
+        }
+    }
+
+    /// # Safety
+    /// `to` must be valid for `count` bytes, which are at most 16.
+    #[inline(always)]
+    pub(super) unsafe fn store_slice(self, to: *mut u8, count: usize, vectors: [V; 4], narrowing: Narrowing) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { store_prefix(to, count, self.narrowed(vectors, narrowing)) }
+    }
 }

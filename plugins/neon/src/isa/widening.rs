@@ -5,7 +5,7 @@ use std::arch::asm;
 use std::array;
 use std::marker::PhantomData;
 
-use armnn_cpu_engine::simd::{Dot, LaneDot};
+use armnn_cpu_engine::simd::{ChannelDot, Dot, LaneDot, Narrowing};
 use bytemuck::{Pod, cast};
 
 use super::vectors::{Neon, V};
@@ -101,6 +101,30 @@ impl LaneDot for Words<i16> {
         let (a, b) = (cast(inputs), cast(weights));
         // SAFETY: `self` proves that the processor has these instructions.
         unsafe { vmlal_high_s16(vmlal_s16(sums, vget_low_s16(a), vget_low_s16(b)), a, b) }
+    }
+}
+
+impl ChannelDot<2> for Words<i16> {
+    fn channel(vector: usize, lane: usize) -> usize {
+        4 * vector + lane
+    }
+
+    #[inline(always)]
+    unsafe fn load<const SIGNED: bool>(self, from: *const u8) -> V {
+        // SAFETY: `self` proves the instructions, and the caller vouches for the bytes.
+        unsafe { if SIGNED { cast(vmovl_s8(vld1_s8(from.cast()))) } else { cast(vmovl_u8(vld1_u8(from))) } }
+    }
+
+    #[inline(always)]
+    fn interleave(self, [a, b]: [V; 2]) -> [V; 2] {
+        // SAFETY: `self` proves that the processor has these instructions.
+        unsafe { [cast(vzip1q_s64(cast(a), cast(b))), cast(vzip2q_s64(cast(a), cast(b)))] }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut u8, count: usize, [low, high]: [V; 2], narrowing: Narrowing) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.0.store_slice(to, count.min(8), [low, high, low, high], narrowing) }
     }
 }
 

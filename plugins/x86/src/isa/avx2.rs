@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use armnn_cpu_engine::simd::{Channel, Narrowing, Simd, mode, store_rows};
+use armnn_cpu_engine::simd::{Channel, Narrowing, Simd, mode, store_prefix, store_rows};
 use armnn_cpu_engine::{intrinsics, token};
 use bytemuck::cast;
 
@@ -49,8 +49,34 @@ impl Simd for Avx2 {
         fn add_i32(a: V, b: V) -> V { _mm256_add_epi32(a, b) }
         fn sub_i32(a: V, b: V) -> V { _mm256_sub_epi32(a, b) }
         fn mul_i32(a: V, b: V) -> V { _mm256_mullo_epi32(a, b) }
+        fn quarter_i32(x: V) -> V { _mm256_srai_epi32::<2>(x) }
+        fn add_i16(a: V, b: V) -> V { _mm256_add_epi16(a, b) }
+        fn sub_i16(a: V, b: V) -> V { _mm256_sub_epi16(a, b) }
         fn select_negative(condition: V, a: V, b: V) -> V { cast(_mm256_blendv_ps(cast(b), cast(a), cast(condition))) }
         fn prefetch(address: *const u8) -> () { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+    }
+
+    /// A shuffle takes the low four bits, and gives zero if the top one is set. The other three choose by blends.
+    #[inline(always)]
+    fn look_up(self, table: &[u8; 256], bytes: V) -> V {
+        // SAFETY: `self` proves the instructions, and each load is of one sixteenth of the table.
+        unsafe {
+            let flipped = _mm256_xor_si256(bytes, _mm256_set1_epi8(i8::MIN));
+            let mut found = [bytes; 8];
+            for (row, found) in found.iter_mut().enumerate() {
+                let low = _mm256_broadcastsi128_si256(_mm_loadu_si128(table[16 * row..].as_ptr().cast()));
+                let high = _mm256_broadcastsi128_si256(_mm_loadu_si128(table[128 + 16 * row..].as_ptr().cast()));
+                *found = _mm256_or_si256(_mm256_shuffle_epi8(low, bytes), _mm256_shuffle_epi8(high, flipped));
+            }
+            let mut choice = bytes;
+            for half in [4, 2, 1] {
+                choice = _mm256_add_epi8(choice, choice);
+                for row in 0..half {
+                    found[row] = _mm256_blendv_epi8(found[row], found[row + half], choice);
+                }
+            }
+            found[0]
+        }
     }
 
     #[inline(always)]
@@ -154,6 +180,24 @@ impl PairProducts for Avx2 {
 
     intrinsics! {
         fn add_pairs(sums: V, a: V, b: V) -> V { _mm256_add_epi32(sums, _mm256_madd_epi16(a, b)) }
+        fn pair(a: V, b: V) -> [V; 2] { [_mm256_unpacklo_epi16(a, b), _mm256_unpackhi_epi16(a, b)] }
+    }
+
+    #[inline(always)]
+    unsafe fn load_uint8(self, from: *const u8) -> V {
+        // SAFETY: the caller's promise is the same.
+        unsafe { _mm256_cvtepu8_epi16(_mm_loadu_si128(from.cast())) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_paired(self, to: *mut u8, count: usize, [low, high]: [V; 2], narrowing: Narrowing) {
+        // SAFETY: `self` proves the instructions, and the caller vouches for `count` bytes.
+        unsafe {
+            let words = _mm256_packs_epi32(low, high);
+            let bytes = _mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256::<1>(words));
+            let bounded = _mm_min_epi8(_mm_max_epi8(bytes, _mm_set1_epi8(narrowing.min)), _mm_set1_epi8(narrowing.max));
+            store_prefix::<16>(to, count, cast(_mm_xor_si128(bounded, _mm_set1_epi8(narrowing.flip as i8))));
+        }
     }
 
     #[inline(always)]

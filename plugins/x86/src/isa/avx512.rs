@@ -2,11 +2,11 @@
 
 use std::arch::x86_64::*;
 
-use armnn_cpu_engine::simd::{Channel, Narrowing, Simd, mode};
+use armnn_cpu_engine::simd::{Channel, ChannelDot, Narrowing, Simd, mode};
 use armnn_cpu_engine::{intrinsics, token};
 use bytemuck::cast;
 
-use super::dot::PairProducts;
+use super::dot::{Bytes, PairProducts};
 use super::scaler::Scaler;
 
 type V = __m512i;
@@ -16,6 +16,13 @@ token!(Vnni: is_x86_feature_detected, "avx512f" "avx512bw" "avx512dq" "avx512vl"
 
 impl Avx512 {
     intrinsics! {
+        fn narrow(vectors: [V; 4], narrowing: Narrowing) -> V {
+            let [a, b, c, d] = vectors;
+            let packed = _mm512_packs_epi16(_mm512_packs_epi32(a, b), _mm512_packs_epi32(c, d));
+            let bounded = _mm512_min_epi8(_mm512_max_epi8(packed, _mm512_set1_epi8(narrowing.min)), _mm512_set1_epi8(narrowing.max));
+            _mm512_xor_si512(bounded, _mm512_set1_epi8(narrowing.flip as i8))
+        }
+
         fn upper_halves(x: V, scaler: &Scaler<V>) -> V {
             let even = _mm512_add_epi64(_mm512_mul_epi32(x, scaler.mantissas[0]), scaler.addends[0]);
             let odd = _mm512_mul_epi32(_mm512_shuffle_epi32::<0xF5>(x), scaler.mantissas[1]);
@@ -52,8 +59,33 @@ impl Simd for Avx512 {
         fn add_i32(a: V, b: V) -> V { _mm512_add_epi32(a, b) }
         fn sub_i32(a: V, b: V) -> V { _mm512_sub_epi32(a, b) }
         fn mul_i32(a: V, b: V) -> V { _mm512_mullo_epi32(a, b) }
+        fn quarter_i32(x: V) -> V { _mm512_srai_epi32::<2>(x) }
+        fn add_i16(a: V, b: V) -> V { _mm512_add_epi16(a, b) }
+        fn sub_i16(a: V, b: V) -> V { _mm512_sub_epi16(a, b) }
         fn select_negative(condition: V, a: V, b: V) -> V { _mm512_mask_blend_epi32(_mm512_movepi32_mask(condition), b, a) }
         fn prefetch(address: *const u8) -> () { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+    }
+
+    /// The table is 128 pairs of bytes, of which one permutation reaches 64.
+    #[inline(always)]
+    fn look_up(self, table: &[u8; 256], bytes: V) -> V {
+        let [a, b, c, d]: [V; 4] = cast(*table);
+        // SAFETY: `self` proves that the processor has these instructions.
+        unsafe {
+            let mut found = [_mm512_srli_epi16::<1>(bytes), _mm512_srli_epi16::<9>(bytes)];
+            for pair in &mut found {
+                let is_upper = _mm512_test_epi16_mask(*pair, _mm512_set1_epi16(64));
+                *pair = _mm512_mask_blend_epi16(
+                    is_upper,
+                    _mm512_permutex2var_epi16(a, *pair, b),
+                    _mm512_permutex2var_epi16(c, *pair, d),
+                );
+            }
+            let [even, odd] = found;
+            let even = _mm512_mask_srli_epi16::<8>(even, _mm512_test_epi16_mask(bytes, _mm512_set1_epi16(1)), even);
+            let odd = _mm512_mask_slli_epi16::<8>(odd, _mm512_testn_epi16_mask(bytes, _mm512_set1_epi16(256)), odd);
+            _mm512_mask_blend_epi8(0xAAAA_AAAA_AAAA_AAAA, even, odd)
+        }
     }
 
     #[inline(always)]
@@ -82,17 +114,12 @@ impl Simd for Avx512 {
         self,
         to: [*mut u8; ROWS],
         count: usize,
-        [a, b, c, d]: [V; 4],
+        vectors: [V; 4],
         narrowing: Narrowing,
     ) {
         // SAFETY: `self` proves the instructions, and the caller vouches for the bytes that the masks let through.
         unsafe {
-            let packed = _mm512_packs_epi16(_mm512_packs_epi32(a, b), _mm512_packs_epi32(c, d));
-            let bounded = _mm512_min_epi8(
-                _mm512_max_epi8(packed, _mm512_set1_epi8(narrowing.min)),
-                _mm512_set1_epi8(narrowing.max),
-            );
-            let flipped = _mm512_xor_si512(bounded, _mm512_set1_epi8(narrowing.flip as i8));
+            let flipped = self.narrow(vectors, narrowing);
             let order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
             let (ordered, mask) = (_mm512_permutexvar_epi32(order, flipped), first_lanes(count));
             for (row, to) in to.into_iter().enumerate() {
@@ -145,6 +172,35 @@ impl Vnni {
     }
 }
 
+/// Unpacking and packing both keep within 128 bits, so each undoes the other's order.
+impl ChannelDot<4> for Bytes {
+    fn channel(vector: usize, lane: usize) -> usize {
+        lane / 4 * 16 + vector * 4 + lane % 4
+    }
+
+    #[inline(always)]
+    unsafe fn load<const SIGNED: bool>(self, from: *const u8) -> V {
+        // SAFETY: `self` proves the instructions, and the caller vouches for the bytes.
+        unsafe { _mm512_xor_si512(_mm512_loadu_si512(from.cast()), _mm512_set1_epi8(if SIGNED { i8::MIN } else { 0 })) }
+    }
+
+    intrinsics! {
+        fn interleave(rows: [V; 4]) -> [V; 4] {
+            let [a, b, c, d] = rows;
+            let [[ab, cd], [later_ab, later_cd]] = [[_mm512_unpacklo_epi8(a, b), _mm512_unpacklo_epi8(c, d)], [_mm512_unpackhi_epi8(a, b), _mm512_unpackhi_epi8(c, d)]];
+            let ([first, second], [third, fourth]) = ([_mm512_unpacklo_epi16(ab, cd), _mm512_unpackhi_epi16(ab, cd)],
+                [_mm512_unpacklo_epi16(later_ab, later_cd), _mm512_unpackhi_epi16(later_ab, later_cd)]);
+            [first, second, third, fourth]
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut u8, count: usize, values: [V; 4], narrowing: Narrowing) {
+        // SAFETY: `self` proves the instructions, and the caller vouches for the bytes that the mask lets through.
+        unsafe { _mm512_mask_storeu_epi8(to.cast(), first_lanes(count), Avx512(()).narrow(values, narrowing)) }
+    }
+}
+
 /// The two differ only in how they add products.
 macro_rules! pair_products {
     ($token:ident, |$sums:ident, $a:ident, $b:ident| $add:expr) => {
@@ -163,6 +219,27 @@ macro_rules! pair_products {
 
             intrinsics! {
                 fn add_pairs($sums: V, $a: V, $b: V) -> V { $add }
+                fn pair(a: V, b: V) -> [V; 2] { [_mm512_unpacklo_epi16(a, b), _mm512_unpackhi_epi16(a, b)] }
+            }
+
+            #[inline(always)]
+            unsafe fn load_uint8(self, from: *const u8) -> V {
+                // SAFETY: the caller's promise is the same.
+                unsafe { _mm512_cvtepu8_epi16(_mm256_loadu_si256(from.cast())) }
+            }
+
+            #[inline(always)]
+            unsafe fn store_paired(self, to: *mut u8, count: usize, [low, high]: [V; 2], narrowing: Narrowing) {
+                // SAFETY: `self` proves the instructions, and the caller vouches for `count` bytes.
+                unsafe {
+                    let bytes = _mm512_cvtsepi16_epi8(_mm512_packs_epi32(low, high));
+                    let bounded = _mm256_min_epi8(
+                        _mm256_max_epi8(bytes, _mm256_set1_epi8(narrowing.min)),
+                        _mm256_set1_epi8(narrowing.max),
+                    );
+                    let flipped = _mm256_xor_si256(bounded, _mm256_set1_epi8(narrowing.flip as i8));
+                    _mm256_mask_storeu_epi8(to.cast(), first_lanes(count) as u32, flipped);
+                }
             }
 
             #[inline(always)]

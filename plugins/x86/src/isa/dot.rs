@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use armnn_cpu_engine::simd::{Dot, LaneDot, Simd, Vector};
+use armnn_cpu_engine::simd::{ChannelDot, Dot, LaneDot, Narrowing, Simd, Vector};
 use bytemuck::Pod;
 
 use super::avx512::{Avx512, Vnni};
@@ -20,6 +20,15 @@ pub(super) trait PairProducts: Copy + Send + Sync + 'static {
     /// # Safety
     /// They must be valid to read.
     unsafe fn load_int8(self, from: *const i8) -> Lanes<Self>;
+
+    /// As [`load_int8`](Self::load_int8), for uint8.
+    unsafe fn load_uint8(self, from: *const u8) -> Lanes<Self>;
+
+    /// Interleaves the int16 of two vectors, within each 128 bits.
+    fn pair(self, a: Lanes<Self>, b: Lanes<Self>) -> [Lanes<Self>; 2];
+
+    /// As [`ChannelDot::store`], for lanes in the order of [`pair`](Self::pair).
+    unsafe fn store_paired(self, to: *mut u8, count: usize, values: [Lanes<Self>; 2], narrowing: Narrowing);
 }
 
 type Lanes<P> = <<P as PairProducts>::Simd as Simd>::Vector;
@@ -158,6 +167,29 @@ impl<P: PairProducts> LaneDot for Words<P, i16> {
     #[inline(always)]
     fn lane_dot(self, sums: Lanes<P>, inputs: Lanes<P>, weights: Lanes<P>) -> Lanes<P> {
         self.0.add_pairs(sums, inputs, weights)
+    }
+}
+
+impl<P: PairProducts> ChannelDot<2> for Words<P, i16> {
+    fn channel(vector: usize, lane: usize) -> usize {
+        lane / 4 * 8 + vector * 4 + lane % 4
+    }
+
+    #[inline(always)]
+    unsafe fn load<const SIGNED: bool>(self, from: *const u8) -> Lanes<P> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { if SIGNED { self.0.load_int8(from.cast()) } else { self.0.load_uint8(from) } }
+    }
+
+    #[inline(always)]
+    fn interleave(self, [a, b]: [Lanes<P>; 2]) -> [Lanes<P>; 2] {
+        self.0.pair(a, b)
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut u8, count: usize, values: [Lanes<P>; 2], narrowing: Narrowing) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.0.store_paired(to, count, values, narrowing) }
     }
 }
 

@@ -1,0 +1,250 @@
+//! Winograd's transforms for 3x3 filters, with tiles of 2 or 4 outputs a side.
+//!
+//! A patch of `tile + 2` cells a side becomes as many *positions*. Integers take only tiles of 2, where every factor is
+//! 1 or -1: their inputs are int16 and their sums int32.
+#![allow(unsafe_code)]
+
+use super::Epilogue;
+use crate::simd::Simd;
+
+/// Distances count bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Patch {
+    pub(crate) cells: *const u8,
+    /// Between rows, and between columns.
+    pub(crate) steps: [usize; 2],
+    pub(crate) positions: *mut u8,
+    pub(crate) position_step: usize,
+    /// Of channels.
+    pub(crate) vectors: usize,
+}
+
+/// Distances count lanes.
+#[derive(Clone, Copy)]
+pub(crate) struct Tile {
+    pub(crate) positions: *const u32,
+    pub(crate) position_step: usize,
+    /// A bias for each filter, in whole vectors.
+    pub(crate) starts: *const u32,
+    pub(crate) filters: usize,
+    /// Integer sums are stored in whole vectors.
+    pub(crate) output: *mut u32,
+    /// Between rows, and between columns.
+    pub(crate) steps: [usize; 2],
+    /// The rows and columns that lie inside the output.
+    pub(crate) inside: [usize; 2],
+    pub(crate) epilogue: Epilogue,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    Floats2,
+    Floats4,
+    /// Its weights are four times too large, which keeps them whole.
+    Integers2,
+}
+
+impl Form {
+    pub(crate) fn tile(self) -> usize {
+        if self == Self::Floats4 { 4 } else { 2 }
+    }
+
+    /// What each position along an axis takes of the three taps.
+    pub(crate) fn weight_factors(self) -> &'static [[f32; 3]] {
+        const SIXTH: f32 = 1.0 / 6.0;
+        match self {
+            Self::Floats2 => &[[1.0, 0.0, 0.0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0.0, 0.0, 1.0]],
+            Self::Integers2 => &[[2.0, 0.0, 0.0], [1.0, 1.0, 1.0], [1.0, -1.0, 1.0], [0.0, 0.0, 2.0]],
+            Self::Floats4 => &[
+                [0.25, 0.0, 0.0],
+                [-SIXTH, -SIXTH, -SIXTH],
+                [-SIXTH, SIXTH, -SIXTH],
+                [SIXTH / 4.0, SIXTH / 2.0, SIXTH],
+                [SIXTH / 4.0, -SIXTH / 2.0, SIXTH],
+                [0.0, 0.0, 1.0],
+            ],
+        }
+    }
+}
+
+pub(crate) trait Transforms: Send + Sync {
+    /// # Safety
+    /// The vectors must be valid to read at every cell, and to write at every position.
+    unsafe fn spread(&self, form: Form, patch: &Patch);
+
+    /// # Safety
+    /// The positions and the starts must be valid to read. The outputs that are inside must be valid to write, and be no
+    /// other thread's; those of a residual must be valid to read.
+    unsafe fn gather(&self, form: Form, tile: &Tile);
+
+    /// Whether every value is small enough that no transform overflows, which NaN is not.
+    fn is_tame(&self, values: &[f32]) -> bool;
+}
+
+impl<S: Simd> Transforms for S {
+    unsafe fn spread(&self, form: Form, patch: &Patch) {
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            match form {
+                Form::Floats2 => spread::<S, 4, true>(*self, patch),
+                Form::Floats4 => spread::<S, 6, true>(*self, patch),
+                Form::Integers2 => spread::<S, 4, false>(*self, patch),
+            }
+        }
+    }
+
+    unsafe fn gather(&self, form: Form, tile: &Tile) {
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            match form {
+                Form::Floats2 => gather::<S, 4, true>(*self, tile),
+                Form::Floats4 => gather::<S, 6, true>(*self, tile),
+                Form::Integers2 => gather::<S, 4, false>(*self, tile),
+            }
+        }
+    }
+
+    fn is_tame(&self, values: &[f32]) -> bool {
+        self.vectorize(
+            #[inline(always)]
+            || values.iter().fold(0, |most, value| value.abs().to_bits().max(most)) < 1e15f32.to_bits(),
+        )
+    }
+}
+
+/// One axis of the input's transform. Only the first `SIDE` values count.
+#[inline(always)]
+fn spread_line<S: Simd, const SIDE: usize, const FLOAT: bool>(
+    simd: S,
+    [a, b, c, d, e, f]: [S::Vector; 6],
+) -> [S::Vector; 6] {
+    let add = |x, y| if FLOAT { simd.add_f32(x, y) } else { simd.add_i16(x, y) };
+    let sub = |x, y| if FLOAT { simd.sub_f32(x, y) } else { simd.sub_i16(x, y) };
+    if SIDE == 4 {
+        return [sub(a, c), add(b, c), sub(c, b), sub(b, d), e, f];
+    }
+    let plus = |x, factor: f32, y| simd.mul_add_f32(simd.splat(factor.to_bits()), y, x);
+    let (even, odd, near, far) = (plus(e, -4.0, c), plus(d, -4.0, b), sub(e, c), sub(d, b));
+    [
+        plus(near, 4.0, sub(a, c)),
+        add(even, odd),
+        sub(even, odd),
+        plus(near, 2.0, far),
+        plus(near, -2.0, far),
+        plus(sub(f, d), -4.0, far),
+    ]
+}
+
+/// One axis of the output's transform. Only the first `SIDE - 2` results count.
+#[inline(always)]
+fn gather_line<S: Simd, const SIDE: usize, const FLOAT: bool>(
+    simd: S,
+    [a, b, c, d, e, f]: [S::Vector; 6],
+) -> [S::Vector; 4] {
+    let add = |x, y| if FLOAT { simd.add_f32(x, y) } else { simd.add_i32(x, y) };
+    let sub = |x, y| if FLOAT { simd.sub_f32(x, y) } else { simd.sub_i32(x, y) };
+    let (sum, difference) = (add(b, c), sub(b, c));
+    if SIDE == 4 {
+        return [add(a, sum), sub(difference, d), e, f];
+    }
+    let plus = |x, factor: f32, y| simd.mul_add_f32(simd.splat(factor.to_bits()), y, x);
+    let (far_sum, far_difference) = (add(d, e), sub(d, e));
+    [
+        add(add(a, sum), far_sum),
+        plus(difference, 2.0, far_difference),
+        plus(sum, 4.0, far_sum),
+        add(plus(difference, 8.0, far_difference), f),
+    ]
+}
+
+/// # Safety
+/// `SIDE` vectors, `step` bytes apart, must be valid to read.
+#[inline(always)]
+unsafe fn load_line<S: Simd, const SIDE: usize>(simd: S, from: *const u8, step: usize) -> [S::Vector; 6] {
+    let mut line = [simd.splat(0); 6];
+    for (place, value) in line.iter_mut().enumerate().take(SIDE) {
+        // SAFETY: the caller's promise is the same.
+        *value = unsafe { from.add(place * step).cast::<S::Vector>().read_unaligned() };
+    }
+    line
+}
+
+#[inline(never)]
+unsafe fn spread<S: Simd, const SIDE: usize, const FLOAT: bool>(simd: S, patch: &Patch) {
+    let Patch { cells, steps: [down, across], positions, position_step, vectors } = *patch;
+    simd.vectorize(
+        #[inline(always)]
+        move || {
+            let mut middle = [[simd.splat(0); SIDE]; SIDE];
+            for offset in (0..vectors).map(|vector| vector * size_of::<S::Vector>()) {
+                // SAFETY: as for `Transforms::spread`.
+                unsafe {
+                    for column in 0..SIDE {
+                        let line = load_line::<S, SIDE>(simd, cells.add(offset + column * across), down);
+                        middle
+                            .iter_mut()
+                            .zip(spread_line::<S, SIDE, FLOAT>(simd, line))
+                            .for_each(|(row, value)| row[column] = value);
+                    }
+                    let mut to = positions.add(offset);
+                    for row in &middle {
+                        let line = load_line::<S, SIDE>(simd, row.as_ptr().cast(), size_of::<S::Vector>());
+                        for value in &spread_line::<S, SIDE, FLOAT>(simd, line)[..SIDE] {
+                            to.cast::<S::Vector>().write_unaligned(*value);
+                            to = to.wrapping_add(position_step);
+                        }
+                    }
+                }
+            }
+        },
+    );
+}
+
+#[inline(never)]
+unsafe fn gather<S: Simd, const SIDE: usize, const FLOAT: bool>(simd: S, tile: &Tile) {
+    let Tile { positions, position_step, starts, filters, output, steps: [down, across], inside, epilogue } = *tile;
+    simd.vectorize(
+        #[inline(always)]
+        move || {
+            let bounds = [simd.splat(epilogue.clamp[0].to_bits()), simd.splat(epilogue.clamp[1].to_bits())];
+            let mut middle = [[simd.splat(0); SIDE]; 4];
+            for first in (0..filters).step_by(S::LANES) {
+                let count = if FLOAT { (filters - first).min(S::LANES) } else { S::LANES };
+                // SAFETY: as for `Transforms::gather`.
+                unsafe {
+                    for column in 0..SIDE {
+                        let from = positions.add(first + column * position_step).cast();
+                        let line = gather_line::<S, SIDE, FLOAT>(
+                            simd,
+                            load_line::<S, SIDE>(simd, from, 4 * SIDE * position_step),
+                        );
+                        middle.iter_mut().zip(line).take(SIDE - 2).for_each(|(row, value)| row[column] = value);
+                    }
+                    let start = starts.add(first).cast::<S::Vector>().read_unaligned();
+                    for (row, line) in middle.iter().enumerate().take(inside[0]) {
+                        let line = load_line::<S, SIDE>(simd, line.as_ptr().cast(), size_of::<S::Vector>());
+                        let sums = gather_line::<S, SIDE, FLOAT>(simd, line);
+                        for (column, &sum) in
+                            sums[..SIDE - 2].iter().enumerate().filter(|(column, _)| *column < inside[1])
+                        {
+                            let place = first + row * down + column * across;
+                            let mut result = if FLOAT {
+                                simd.add_f32(sum, start)
+                            } else {
+                                simd.add_i32(simd.quarter_i32(sum), start)
+                            };
+                            if FLOAT && !epilogue.residual.is_null() {
+                                result = simd.add_f32(result, simd.load_part(epilogue.residual.add(place), count));
+                            }
+                            result = if FLOAT { simd.clamp_f32(result, bounds) } else { result };
+                            match count == S::LANES {
+                                true => output.add(place).cast::<S::Vector>().write_unaligned(result),
+                                false => simd.store_part(output.add(place), count, result),
+                            }
+                        }
+                    }
+                }
+            }
+        },
+    );
+}

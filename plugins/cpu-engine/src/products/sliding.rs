@@ -1,0 +1,186 @@
+//! Runs a depthwise convolution that the sliding kernel takes: square windows of 3 or 5, on floats or bytes.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use armnn_plugin_api::sdk::{Call, Result, Workload};
+use armnn_plugin_api::{AlignedBuffer, DataType};
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::depthwise::weight_bits;
+use super::describe::{Axis, Product};
+use super::finish::{Fusion, byte_channels, starts};
+use super::pack::totals;
+use super::source::staged_zero;
+use super::{Context, port};
+use crate::kernels::{self, MOST_TAPS, SlidingRow, place};
+use crate::parallel::for_each_piece;
+use crate::rescale::ByteOutput;
+use crate::simd::{Narrowing, mode};
+
+/// No slice has more bytes, so no load reaches further past a pixel's start.
+const SLACK: usize = 64;
+
+pub(super) struct Sliding {
+    kernel: Arc<dyn kernels::Sliding>,
+    axes: [Axis; 2],
+    channels: usize,
+    data_type: DataType,
+    constants: AlignedBuffer,
+    modes: Vec<u8>,
+    /// A row of what stands for zero.
+    padding: AlignedBuffer,
+    /// The last bytes of the input, in whole rows, which are read from a copy since loads would overrun them.
+    tail_bytes: usize,
+    narrowing: Narrowing,
+    fusion: Fusion,
+}
+
+impl Sliding {
+    /// `None` if the kernel does not take this product.
+    pub(super) fn new(context: &Context<'_>, product: &Product<'_>, fusion: &Fusion) -> Result<Option<Self>> {
+        let (kernels, pass, channels) = (context.kernels, &product.passes[0], product.channels);
+        let ([down, across], (data_type, zero_point)) = (pass.axes, product.source());
+        let bytes = ByteOutput::new(&product.node.output(0).element, product.clamp).filter(|_| data_type.size() == 1);
+        let fits = matches!((across.taps, across.stride, across.dilation), (3 | 5, 1, _) | (3 | 5, 2, 1))
+            && down.taps == across.taps;
+        if !fits || channels != product.filters() || !(product.is_float() || bytes.is_some()) {
+            return Ok(None);
+        }
+        let kernel = match &kernels.sliding_bytes {
+            _ if product.is_float() => &kernels.sliding_floats,
+            Some(bytes) if product.has_int8_weights() && (channels > 2 * kernels.lanes || kernels.lanes == 4) => bytes,
+            _ => &kernels.sliding_words,
+        };
+        let (info, data) = product.weights();
+        let data = data.expect("a depthwise product has constant weights").bytes();
+        let totals = if product.is_float() { Vec::new() } else { totals(&pass.weights, info, data) };
+        let (layout, order) = (kernel.layout(), kernel.channels());
+        let offset = if layout.input_size == 1 { staged_zero(layout, product.source()) } else { zero_point };
+        let (starts, scalers) = (
+            starts(product, &totals, offset.into()),
+            bytes.map(|bytes| (bytes, byte_channels(product, bytes, &totals))),
+        );
+
+        let (mut constants, mut modes) = (Vec::<u8>::new(), Vec::new());
+        for first in (0..channels).step_by(order.len()) {
+            let filters: Vec<_> = order.iter().map(|channel| (first + channel).min(channels - 1)).collect();
+            constants.extend(filters.iter().flat_map(|&filter| starts[filter].to_ne_bytes()));
+            pack_weights(product, &**kernel, &filters, data, &mut constants);
+            let Some((bytes, all)) = &scalers else { continue };
+            let Some(own) = filters.iter().map(|&filter| all[filter]).collect::<Option<Vec<_>>>() else {
+                return Ok(None);
+            };
+            modes.push(bytes.mode(product.rounding, &own));
+            constants.extend(kernels.requantize.scalers(&own, modes[modes.len() - 1]));
+        }
+        if modes.contains(&mode::AWAY) {
+            return Ok(None);
+        }
+
+        let row_bytes = across.input * channels * data_type.size();
+        let mut padding = AlignedBuffer::zeroed(row_bytes + SLACK)?;
+        padding.fill(zero_point as u8);
+        let overruns = channels % order.len() != 0;
+        Ok(Some(Self {
+            kernel: kernel.clone(),
+            axes: pass.axes,
+            channels,
+            data_type,
+            constants: AlignedBuffer::copy_of(&constants)?,
+            modes,
+            padding,
+            tail_bytes: if overruns {
+                SLACK.next_multiple_of(row_bytes).min(product.node.input(0).byte_size())
+            } else {
+                0
+            },
+            narrowing: bytes.map_or(Narrowing { min: 0, max: 0, flip: 0 }, |bytes| bytes.narrowing),
+            fusion: fusion.clone(),
+        }))
+    }
+
+    /// Computes row `index` of all the images' output. `tail` is the copy of the input's end.
+    fn run_row(&self, index: usize, input: &[u8], tail: &[u8], output: &mut [u8]) {
+        let ([down, across], pixel) = (self.axes, self.channels * self.data_type.size());
+        let (row_bytes, tail_start) = (across.input * pixel, input.len() - self.tail_bytes);
+        let mut rows = [&self.padding[..]; MOST_TAPS];
+        for (tap, row) in rows.iter_mut().enumerate().take(down.taps) {
+            let cell = (index % down.output * down.stride + tap * down.dilation).wrapping_add_signed(down.origin);
+            if cell < down.input {
+                let start = (index / down.output * down.input + cell) * row_bytes;
+                *row = if start < tail_start { &input[start..] } else { &tail[start - tail_start..] };
+            }
+        }
+        // With dilation, the outputs that are a whole number of dilations apart make a row without any.
+        for phase in 0..across.dilation.min(across.output) {
+            let origin = across.origin + phase as isize;
+            let before = if origin < 0 { origin.unsigned_abs().div_ceil(across.dilation) } else { 0 };
+            let first = (before * across.dilation).wrapping_add_signed(origin);
+            let row = SlidingRow {
+                rows: rows.map(|row| row.as_ptr().wrapping_add(first * pixel)),
+                input_step: across.dilation * pixel,
+                columns: across.input.saturating_sub(first).div_ceil(across.dilation),
+                before,
+                padding: self.padding.as_ptr(),
+                is_signed: self.data_type != DataType::U8,
+                window: [across.taps, across.stride],
+                constants: self.constants.as_ptr(),
+                modes: &self.modes,
+                channels: self.channels,
+                output: output[phase * pixel..across.output * pixel].as_mut_ptr(),
+                output_step: across.dilation * pixel,
+                outputs: (across.output - phase).div_ceil(across.dilation),
+                narrowing: self.narrowing,
+                clamp: self.fusion.clamp,
+            };
+            // SAFETY: the columns lie in their rows, and each row either ends with a whole slice or has `SLACK` bytes
+            // after it. The outputs lie in the slice above.
+            unsafe { self.kernel.slide(&row) };
+        }
+        if let Some(map) = &self.fusion.map {
+            map(cast_slice_mut(output));
+        }
+    }
+}
+
+/// Appends a slice's weights. A lane holds those of several rows.
+fn pack_weights(
+    product: &Product<'_>,
+    kernel: &dyn kernels::Sliding,
+    filters: &[usize],
+    data: &[u8],
+    target: &mut Vec<u8>,
+) {
+    let (taps, layout) = (product.passes[0].axes[0].taps, kernel.layout());
+    let (size, planar_lanes, start) = (layout.weight_size, kernel.is_planar().then_some(layout.lanes), target.len());
+    let (group, slice_bytes) = (4 / size, 4 * filters.len());
+    target.resize(start + taps.div_ceil(group) * taps * slice_bytes, 0);
+    for (row, column) in (0..taps).flat_map(|row| (0..taps).map(move |column| (row, column))) {
+        let vectors = &mut target[start + (row / group * taps + column) * slice_bytes..];
+        for (lane, &filter) in filters.iter().enumerate() {
+            let bits = [weight_bits(product, data, row * taps + column, filter)];
+            vectors[size * place(lane, row % group, group, planar_lanes)..][..size]
+                .copy_from_slice(&cast_slice(&bits)[..size]);
+        }
+    }
+}
+
+impl Workload for Sliding {
+    fn scratch_bytes(&self) -> usize {
+        self.tail_bytes + SLACK
+    }
+
+    fn run(&self, mut call: Call<'_>) -> Result<()> {
+        let input = call.inputs.bytes(port::INPUT);
+        call.scratch[..self.tail_bytes].copy_from_slice(&input[input.len() - self.tail_bytes..]);
+        let (tail, row_bytes) = (&*call.scratch, self.axes[1].output * self.channels * self.data_type.size());
+        let cost = self.axes[0].taps.div_ceil(self.data_type.size());
+        for_each_piece(call.threads, call.outputs.bytes(0), row_bytes, cost, &|start, piece| {
+            for (index, output) in (start / row_bytes..).zip(piece.chunks_mut(row_bytes)) {
+                self.run_row(index, input, tail, output);
+            }
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,364 @@
+//! Runs a 3x3 convolution by Winograd's method: a block of patches is spread into positions, each position is one matrix
+//! product, and the products are gathered into tiles of the output. That takes 2.25 or 4 times fewer multiplies.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use armnn_plugin_api::sdk::{Call, Inputs, Result, Workload};
+use armnn_plugin_api::{AlignedBuffer, Constant, DataType, Op, TensorInfo};
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::describe::{Axis, Product, WeightView};
+use super::filters::choose_gemm;
+use super::finish::{Block, Finish, Fusion, starts};
+use super::pack::{Packed, Packing, totals};
+use super::source::Source;
+use super::{CACHED_BYTES, Context, port};
+use crate::elementwise::clamp;
+use crate::kernels::{Epilogue, Form, Gemm, Patch, TILE_ROWS, Tile, Tiles, Transforms};
+use crate::parallel::{Room, Scratch, Shared, for_each_task, share};
+
+/// The most tiles of a block.
+const MOST_TILES: usize = 10 * TILE_ROWS;
+/// Keeps the positions of one patch in different sets of the cache.
+const SKEW_BYTES: usize = 64;
+
+pub(super) struct Winograd {
+    form: Form,
+    gemm: Arc<dyn Gemm>,
+    transforms: Arc<dyn Transforms>,
+    /// Of one position.
+    packing: Packing,
+    packed: Arc<Packed>,
+    starts: AlignedBuffer,
+    /// Its pixels are the patches.
+    source: Source,
+    axes: [Axis; 2],
+    batch: usize,
+    /// The tiles of a block, and where each has its channels and its sums within a position.
+    block: usize,
+    sources: Vec<usize>,
+    targets: Vec<usize>,
+    /// Where each patch is in the largest band, and each pixel in its output.
+    patches: Vec<usize>,
+    pixels: Vec<usize>,
+    bands: usize,
+    panel_parts: usize,
+    finish: Option<Finish>,
+    fusion: Fusion,
+    /// Float weights as they were, for inputs that the transforms would spoil.
+    plain: Option<Constant>,
+    threads: usize,
+}
+
+/// The form that costs least, if that is less than the plain convolution.
+fn choose(context: &Context<'_>, product: &Product<'_>) -> Option<Form> {
+    let (pass, (info, data)) = (&product.passes[0], product.weights());
+    let is_3x3 = pass.axes.iter().all(|axis| (axis.taps, axis.stride, axis.dilation) == (3, 1, 1));
+    let (data, direct) = (
+        data.filter(|_| is_3x3 && matches!(product.node.op(), Op::Conv { groups: 1, .. }))?,
+        choose_gemm(context, product, usize::MAX).layout(),
+    );
+    let forms: &[Form] = match product.node.input(0).data_type() {
+        DataType::F32 if info.data_type() == DataType::F32 && direct.weight_size == 4 => {
+            &[Form::Floats2, Form::Floats4]
+        }
+        // Dot products of bytes are faster still.
+        DataType::I8 | DataType::U8 if direct.group < 4 => &[Form::Integers2],
+        _ => return None,
+    };
+    // In multiplies: a transform costs about twelve for each value, and a byte of weights from beyond the cache two.
+    let (channels, filters) = (product.channels, product.filters().next_multiple_of(direct.lanes));
+    let cost = |tile: usize, positions: usize, transform: usize, size: usize| {
+        let tiles = pass.axes.iter().map(|axis| axis.output.div_ceil(tile)).product::<usize>().max(TILE_ROWS - 1);
+        let bytes = positions * channels * filters * size;
+        tiles * positions * (channels * filters + transform * (channels + filters))
+            + if bytes > 2 * CACHED_BYTES { 2 * bytes } else { 0 }
+    };
+    let size = if product.is_float() { 4 } else { 2 };
+    let (least, form) = forms
+        .iter()
+        .map(|&form| (cost(form.tile(), (form.tile() + 2).pow(2), 12, size), form))
+        .min_by_key(|(cost, _)| *cost)?;
+    let is_exact = || match form {
+        Form::Integers2 => {
+            totals(&pass.weights, info, data.bytes()).iter().all(|[_, magnitude]| 4 * 255 * magnitude < 1 << 31)
+        }
+        _ => context.kernels.transforms.is_tame(data.as_slice()),
+    };
+    (least < cost(1, 9, 0, direct.weight_size) / 8 * 7 && is_exact()).then_some(form)
+}
+
+/// The packed weights of each position in turn.
+fn transform_weights(form: Form, packing: &Packing, product: &Product<'_>, data: &Constant) -> Result<AlignedBuffer> {
+    let (factors, WeightView { filters, depth, .. }) = (form.weight_factors(), &packing.view);
+    let centred = |(index, &byte): (usize, &u8)| {
+        let stored = if product.weights().0.data_type() == DataType::I8 { i32::from(byte as i8) } else { byte.into() };
+        (stored - product.filter_mapping(index / (9 * depth)).1) as f32
+    };
+    let widened: Vec<f32> =
+        if product.is_float() { Vec::new() } else { data.bytes().iter().enumerate().map(centred).collect() };
+    let weights = if product.is_float() { data.as_slice() } else { &widened[..] };
+
+    let (mut packed, mut matrix) =
+        (AlignedBuffer::zeroed(factors.len().pow(2) * packing.bytes())?, vec![0f32; filters * depth]);
+    for (position, target) in packed.chunks_mut(packing.bytes()).enumerate() {
+        let (down, across) = (factors[position / factors.len()], factors[position % factors.len()]);
+        for (row, filter) in matrix.chunks_mut(*depth).zip(weights.chunks(9 * depth)) {
+            row.fill(0.0);
+            for (tap, values) in filter.chunks(*depth).enumerate() {
+                let factor = down[tap / 3] * across[tap % 3];
+                row.iter_mut().zip(values).filter(|_| factor != 0.0).for_each(|(sum, value)| *sum += factor * value);
+            }
+        }
+        if product.is_float() {
+            packing.pack(&TensorInfo::new(DataType::F32, [*filters, *depth]), cast_slice(&matrix), target);
+        } else {
+            let whole: Vec<_> = matrix.iter().map(|&weight| weight as i16).collect();
+            packing.pack(&TensorInfo::new(DataType::I16, [*filters, *depth]), cast_slice(&whole), target);
+        }
+    }
+    Ok(packed)
+}
+
+impl Winograd {
+    /// `None` where the method does not apply, or does not pay.
+    pub(super) fn new(context: &Context<'_>, product: &Product<'_>, fusion: &Fusion) -> Result<Option<Self>> {
+        let (Some(form), (info, Some(data))) = (choose(context, product), product.weights()) else { return Ok(None) };
+        let (kernels, pass, tile) = (context.kernels, &product.passes[0], form.tile());
+        let gemm = if product.is_float() { &kernels.float } else { &kernels.words };
+        let (layout, filters, depth) = (gemm.layout(), product.filters(), product.channels);
+        let view = WeightView { filters, groups: 1, filter_stride: depth, taps: vec![0], depth, depth_stride: 1 };
+        let packing = Packing::new(layout, view, 1, false);
+        let packed = context.weights.derived((data.id(), packing.clone(), Some(tile)), info, || {
+            let totals = if product.is_float() { Vec::new() } else { totals(&pass.weights, info, data.bytes()) };
+            Ok((transform_weights(form, &packing, product, data)?, totals))
+        })?;
+
+        let per_vector = 4 * layout.lanes / layout.input_size;
+        let (channel_pitch, sum_pitch) = (depth.next_multiple_of(per_vector), filters.next_multiple_of(layout.lanes));
+        let patch_axes =
+            pass.axes.map(|axis| Axis { output: axis.output.div_ceil(tile), taps: tile + 2, stride: tile, ..axis });
+        let source =
+            Source::new(patch_axes, depth, product.source(), (layout, channel_pitch - depth), kernels.stage.clone());
+
+        // Weights that do not stay in cache are fetched once for each block, so the blocks are then large.
+        let tile_bytes = (tile + 2).pow(2) * (channel_pitch * layout.input_size + 4 * sum_pitch);
+        let streams = packed.bytes.len() > 2 * CACHED_BYTES;
+        let most = if streams {
+            MOST_TILES
+        } else {
+            (CACHED_BYTES / tile_bytes / TILE_ROWS * TILE_ROWS).clamp(3 * TILE_ROWS, MOST_TILES)
+        };
+        let [tile_rows, tile_columns] = patch_axes.map(|axis| axis.output);
+        let (mut bands, mut panel_parts, batch) =
+            (tile_rows.div_ceil((most / tile_columns).max(1)), 1, product.items.len());
+        if batch * bands < context.threads && streams {
+            panel_parts = context.threads.div_ceil(batch * bands).min(packing.panels.len());
+        } else if batch < context.threads {
+            bands = bands.next_multiple_of(context.threads).min(tile_rows);
+        }
+        let band_rows = tile_rows.div_ceil(bands);
+        let block = (band_rows * tile_columns).min(most);
+
+        let mut biases = starts(product, &packed.totals, 0);
+        biases.resize(sum_pitch, 0);
+        let finish = Finish::new(product, kernels, &packing.panels, &packed.totals);
+        Ok(Some(Self {
+            form,
+            gemm: gemm.clone(),
+            transforms: kernels.transforms.clone(),
+            starts: AlignedBuffer::copy_of(cast_slice(&biases))?,
+            axes: pass.axes,
+            batch,
+            block,
+            sources: (0..=block).map(|index| index * channel_pitch).collect(),
+            targets: (0..=block).map(|index| index * sum_pitch).collect(),
+            patches: source.pixels(band_rows),
+            pixels: (0..band_rows * tile * pass.axes[1].output).map(|pixel| pixel * filters).collect(),
+            bands,
+            panel_parts,
+            plain: finish.is_none().then(|| data.clone()),
+            finish,
+            fusion: fusion.clone(),
+            threads: context.threads,
+            source,
+            packing,
+            packed,
+        }))
+    }
+
+    /// The bytes between the positions of the inputs, and the lanes between those of the sums.
+    fn position_steps(&self) -> [usize; 2] {
+        [
+            self.sources[self.block] * self.packing.layout.input_size + SKEW_BYTES,
+            self.targets[self.block] + SKEW_BYTES / 4,
+        ]
+    }
+
+    /// The bytes of a band and of its positions, and the lanes of the positions' sums and of a band's integer sums.
+    fn scratch_counts(&self) -> [usize; 4] {
+        let ([inputs, sums], positions) = (self.position_steps(), (self.form.tile() + 2).pow(2));
+        let band_sums = if self.finish.is_some() { (self.pixels.len() + 1) * self.targets[1] } else { 0 };
+        [
+            self.source.scratch_bytes(self.patches.len() / self.source.axes[1].output),
+            positions * inputs,
+            positions * sums,
+            band_sums,
+        ]
+    }
+
+    fn room(&self) -> Room {
+        let [band, inputs, sums, band_sums] = self.scratch_counts();
+        Room::default().and::<u8>(band).and::<u8>(inputs).and::<u32>(sums).and::<i32>(band_sums)
+    }
+
+    /// Takes some patches of a band to the sums of some panels at each position.
+    fn multiply(&self, band: &[u8], patches: &[usize], panels: Range<usize>, inputs: &mut [u8], sums: &mut [u32]) {
+        static ZEROS: [u32; 64] = [0; 64];
+        let (layout, [input_step, sum_step]) = (self.packing.layout, self.position_steps());
+        let (size, filter_bytes) = (layout.input_size, self.packing.filter_bytes());
+        for (start, source) in patches.iter().zip(&self.sources) {
+            let patch = Patch {
+                cells: band[start * size..].as_ptr(),
+                steps: [self.source.pitch() * size, self.packing.view.depth * size],
+                positions: inputs[source * size..].as_mut_ptr(),
+                position_step: input_step,
+                vectors: self.sources[1] * size / (4 * layout.lanes),
+            };
+            // SAFETY: the band has every patch, and slack for whole vectors. `scratch_counts` made room for a block.
+            unsafe { self.transforms.spread(self.form, &patch) };
+        }
+        let positions = inputs.chunks(input_step).zip(sums.chunks_mut(sum_step));
+        for (position, (inputs, sums)) in positions.enumerate() {
+            for panel in &self.packing.panels[panels.clone()] {
+                let weights = &self.packed.bytes[position * self.packing.bytes() + panel.slot * filter_bytes..];
+                let tiles = Tiles {
+                    input: inputs.as_ptr(),
+                    sources: &self.sources[..patches.len()],
+                    runs: &[0],
+                    run_len: self.packing.run_len(),
+                    weights: weights.as_ptr(),
+                    upcoming_bytes: if self.packed.bytes.len() > CACHED_BYTES { panel.width * filter_bytes } else { 0 },
+                    columns: panel.width,
+                    start: ZEROS.as_ptr(),
+                    output: sums[panel.slot..].as_mut_ptr(),
+                    targets: &self.targets,
+                    epilogue: Epilogue::NONE,
+                };
+                // SAFETY: a position has the rows of a whole block, and the weights were packed for these panels.
+                unsafe { self.gemm.multiply(&tiles) };
+            }
+        }
+    }
+
+    /// # Safety
+    /// No other thread may be running the same task.
+    unsafe fn run_task(&self, task: usize, inputs: Inputs<'_>, output: &Shared<'_, u8>, mut scratch: Scratch<'_>) {
+        let (part, item, band) = (task / self.bands / self.batch, task / self.bands % self.batch, task % self.bands);
+        let ([height, width], [tile_rows, tile_columns]) =
+            (self.axes.map(|axis| axis.output), self.source.axes.map(|axis| axis.output));
+        let (tile, filters, all) = (self.form.tile(), self.packing.view.filters, &self.packing.panels);
+        let (band, panels) = (share(tile_rows, self.bands, band), share(all.len(), self.panel_parts, part));
+        let (rows, columns) =
+            (band.start * tile..height.min(band.end * tile), all[panels.start].slot..all[panels.end - 1].filters.end);
+        let (base, pixels, count) = (
+            (item * height + rows.start) * width * filters,
+            &self.pixels[..rows.len() * width],
+            band.len() * tile_columns,
+        );
+
+        let [staged, spread, sums, band_sums] = self.scratch_counts();
+        let band = self.source.band(inputs.bytes(port::INPUT), item, band, scratch.take(staged));
+        let (spread, sums, band_sums) = (scratch.take(spread), scratch.take(sums), scratch.take::<i32>(band_sums));
+        let span = base..base + pixels.len() * filters;
+        let (start, pitch) = match self.finish {
+            None => (output.address(4 * span.start..4 * span.end).cast::<u32>(), filters),
+            Some(_) => (band_sums.as_mut_ptr().cast(), self.targets[1]),
+        };
+        let residual = self.fusion.residual.then(|| inputs.get::<u32>(port::RESIDUAL)[span].as_ptr());
+
+        let blocks = count.div_ceil(self.block);
+        for block in (0..blocks).map(|block| share(count, blocks, block)) {
+            self.multiply(band, &self.patches[block.clone()], panels.clone(), spread, sums);
+            for (index, target) in block.zip(&self.targets) {
+                let (row, column) = (index / tile_columns * tile, index % tile_columns * tile);
+                let place = (row * width + column) * pitch + columns.start;
+                let arguments = Tile {
+                    positions: sums[target + columns.start..].as_ptr(),
+                    position_step: self.position_steps()[1],
+                    starts: cast_slice(&self.starts)[columns.start..].as_ptr(),
+                    filters: columns.len(),
+                    output: start.wrapping_add(place),
+                    steps: [width * pitch, pitch],
+                    inside: [tile.min(rows.len() - row), tile.min(width - column)],
+                    epilogue: Epilogue {
+                        residual: residual.map_or(std::ptr::null(), |residual| residual.wrapping_add(place)),
+                        clamp: self.fusion.clamp,
+                    },
+                };
+                // SAFETY: what is inside lies in the band's rows, of which these filters are this task's.
+                unsafe { self.transforms.gather(self.form, &arguments) };
+            }
+        }
+        // SAFETY: these rows and filters are this task's.
+        unsafe {
+            let Some(finish) = &self.finish else {
+                return self.fusion.apply_map(output, base + columns.start..base + columns.end, pixels);
+            };
+            for panel in panels {
+                finish.write(
+                    &band_sums[all[panel].slot..],
+                    &Block { panel, stride: pitch, base, targets: pixels, output, row_scales: &[] },
+                );
+            }
+        }
+    }
+
+    /// The convolution by its definition. It is slow, but an infinity or a NaN reaches only the outputs that read it.
+    fn run_plainly(&self, weights: &[f32], inputs: Inputs<'_>, output: &mut [f32]) {
+        let ([down, across], WeightView { filters, depth, .. }) = (self.axes, &self.packing.view);
+        let (input, residual) = (inputs.get::<f32>(port::INPUT), inputs.get::<f32>(port::RESIDUAL));
+        for (index, result) in output.iter_mut().enumerate() {
+            let (filter, pixel) = (index % filters, index / filters);
+            let (item, row, column) =
+                (pixel / across.output / down.output, pixel / across.output % down.output, pixel % across.output);
+            let mut sum = cast_slice::<u8, f32>(&self.starts)[filter] + residual.get(index).unwrap_or(&0.0);
+            for (tap, weights) in weights[filter * 9 * depth..].chunks(*depth).take(9).enumerate() {
+                let (y, x) = (
+                    (row + tap / 3).wrapping_add_signed(down.origin),
+                    (column + tap % 3).wrapping_add_signed(across.origin),
+                );
+                if y < down.input && x < across.input {
+                    let cells = &input[((item * down.input + y) * across.input + x) * depth..];
+                    sum += weights.iter().zip(cells).map(|(weight, cell)| weight * cell).sum::<f32>();
+                }
+            }
+            *result = clamp(sum, self.fusion.clamp);
+        }
+        if let Some(map) = &self.fusion.map {
+            map(output);
+        }
+    }
+}
+
+impl Workload for Winograd {
+    fn scratch_bytes(&self) -> usize {
+        self.room().for_threads(self.threads)
+    }
+
+    fn run(&self, mut call: Call<'_>) -> Result<()> {
+        let (inputs, output) = (call.inputs, call.outputs.bytes(0));
+        if let Some(plain) = self.plain.as_ref().filter(|_| !self.transforms.is_tame(inputs.get(port::INPUT))) {
+            self.run_plainly(plain.as_slice(), inputs, cast_slice_mut(output));
+            return Ok(());
+        }
+        let (output, tasks) = (Shared::new(output), self.batch * self.bands * self.panel_parts);
+        for_each_task(call.threads, tasks, call.scratch, self.room(), &|task, scratch| {
+            // SAFETY: each task has its own images, rows or filters.
+            unsafe { self.run_task(task, inputs, &output, scratch) }
+        });
+        Ok(())
+    }
+}
