@@ -190,8 +190,8 @@ def test_a_loop_stacks_its_outputs(agrees, turns):
 
 def test_a_loop_has_a_limit(refusal, tmp_path):
     (turns,) = save_tensors(tmp_path, "in", [np.array(2**62)])
-    message = refusal(parse(COUNTING, one=1.0), "-d", str(turns), "--loop-limit", "50")
-    assert "after 50 turns" in message
+    message = refusal(parse(COUNTING, one=1.0), "-d", str(turns), "--max-loop-turns", "50")
+    assert "`loop_turns` is 50" in message
 
 
 def test_shapes_can_follow_from_data(agrees):

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use armnn_plugin_api::{AllocationError, DataType, TensorInfo};
 
 use crate::graph::GraphError;
-use crate::{ConfigError, ImportError};
+use crate::{ConfigError, ImportError, Limit};
 
 /// The result of a call into this library.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -53,8 +53,8 @@ pub enum Error {
     #[error("cannot start {threads} threads: {reason}")]
     Threads { threads: usize, reason: String },
 
-    #[error("loop `{node}` has not ended after {limit} turns, which is the loop limit")]
-    LoopLimit { node: String, limit: usize },
+    #[error("{subject} needs {needed}, but the limit `{}` is {allowed}", limit.name())]
+    Limit { limit: Limit, subject: String, needed: usize, allowed: usize },
 
     #[error("the run was cancelled")]
     Cancelled,

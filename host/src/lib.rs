@@ -45,7 +45,7 @@ pub use memory::{Allocator, EdgeStrategy, FactoryInfo, TensorHandleFactoryRegist
 pub use model::Model;
 pub use optimize::Rewrite;
 pub use runtime::{
-    Canceller, Limits, LoadOptions, LoadedNetwork, NodeResult, Outputs, PlacedNode, Placement, ProfileEvent, Runtime,
-    RuntimeBuilder, Summary, WorkingMemory,
+    Canceller, Limit, Limits, LoadOptions, LoadedNetwork, NodeResult, Outputs, PlacedNode, Placement, ProfileEvent,
+    Runtime, RuntimeBuilder, Summary, WorkingMemory,
 };
 pub use tensor::{Tensor, TensorView, TensorViewMut};

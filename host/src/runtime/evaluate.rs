@@ -11,13 +11,14 @@ use super::plan::{Context, Plan};
 use crate::backend::Device;
 use crate::memory::TensorHandleFactoryRegistry;
 use crate::partition::Backends;
-use crate::{Error, GraphBuilder, Result, partition};
+use crate::{Error, GraphBuilder, Limits, Result, partition};
 
 /// Results below this size cost less to compute again than to remember.
 const LEAST_REMEMBERED_BYTES: usize = 256;
 
 pub(super) struct Evaluator {
     runtime: Runtime,
+    limits: Limits,
     preferred: Vec<Arc<Device>>,
     /// Backends that offer to evaluate constants, the preferred ones first, and then the other preferred ones. Opened
     /// when first needed.
@@ -41,9 +42,10 @@ struct Remembered {
 }
 
 impl Evaluator {
-    pub(super) fn new(runtime: &Runtime, preferred: &[Arc<Device>]) -> Self {
+    pub(super) fn new(runtime: &Runtime, preferred: &[Arc<Device>], limits: &Limits) -> Self {
         Self {
             runtime: runtime.clone(),
+            limits: limits.clone(),
             preferred: preferred.to_vec(),
             backends: OnceLock::new(),
             results: Mutex::default(),
@@ -103,6 +105,7 @@ impl Evaluator {
 
     /// Runs the node as a graph of its own.
     fn compute(&self, node: NodeRef<'_>) -> Result<Vec<Constant>> {
+        node.outputs().try_for_each(|output| self.limits.check_tensor(&node.node().name, output))?;
         let mut builder = GraphBuilder::new();
         builder.name(&node.node().name);
         let inputs = (0..node.node().inputs.len()).map(|index| {

@@ -28,7 +28,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use armnn_plugin_api::abi::EntryPoint;
 pub use cancel::Canceller;
 pub use debug::NodeResult;
-pub use limits::Limits;
+pub use limits::{Limit, Limits};
 pub use network::LoadedNetwork;
 pub use options::LoadOptions;
 pub use placement::{PlacedNode, Placement};

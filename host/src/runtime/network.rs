@@ -45,7 +45,7 @@ impl LoadedNetwork {
         let network = Network {
             runtime: runtime.clone(),
             model: model.clone(),
-            evaluator: Evaluator::new(runtime, &backends.devices),
+            evaluator: Evaluator::new(runtime, &backends.devices, &options.limits),
             registry: TensorHandleFactoryRegistry::new(&backends.devices),
             options: options.clone(),
             backends,

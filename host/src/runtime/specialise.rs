@@ -13,18 +13,19 @@ use super::stage::{Guard, Stage};
 use crate::model::{Action, Folder, LowerError, LowerFn, Lowering, Origin, Step, ValueId};
 use crate::optimize::{Optimizer, to_half};
 use crate::partition::{self, Assignment};
-use crate::{Graph, GraphBuilder, Refusal, Result, UnsupportedNode};
+use crate::{Graph, GraphBuilder, Limit, Limits, Refusal, Result, UnsupportedNode};
 
 /// The stage that starts at step `start`. It ends before control flow, or a step that needs data from within it.
 pub(super) fn specialise(network: &Network, values: &Values<'_>, start: usize) -> Result<Stage> {
     let boundary = Boundary { values, evaluator: &network.evaluator, guards: Vec::new(), inputs: BTreeMap::new() };
     let mut tracer =
         Tracer { builder: GraphBuilder::new(), boundary, tensors: HashMap::new(), unsupported: Vec::new() };
-    let mut end = start;
+    let (mut end, mut checked) = (start, 0);
     while let Some(step @ Step { action: Action::Lower(lower), .. }) = values.body.steps.get(end)
         && tracer.lower(step, lower)?
     {
         end += 1;
+        tracer.check_limits(step, &network.options.limits, &mut checked)?;
     }
     tracer.finish(network, start, end)
 }
@@ -77,6 +78,15 @@ impl Tracer<'_> {
             Err(LowerError::Invalid(problem)) => Err(step.invalid(problem)),
             Err(LowerError::Other(error)) => Err(error),
         }
+    }
+
+    /// `checked` counts the tensors that earlier steps added.
+    fn check_limits(&self, step: &Step, limits: &Limits, checked: &mut usize) -> Result<()> {
+        let graph = self.builder.data();
+        let added = &graph.tensors[std::mem::replace(checked, graph.tensors.len())..];
+        let mut computed = added.iter().filter(|tensor| tensor.constant.is_none());
+        computed.try_for_each(|tensor| limits.check_tensor(&step.name, &tensor.info))?;
+        limits.check(Limit::Nodes, graph.nodes.len(), || format!("the graph up to `{}`", step.name))
     }
 
     /// Passes over a step that cannot be lowered, with stand-ins for those of its outputs that are declared.
@@ -157,15 +167,20 @@ impl Tracer<'_> {
         let compiled = partition::compile(&graph, &network.backends).map_err(|nodes| network.unsupported(nodes))?;
         let derived = network.evaluator.take_recent();
         let is_only_plan = network.model.has_fixed_inputs() && start == 0 && ptr::eq(body, &*network.model.0);
+        let outputs = outputs
+            .iter()
+            .zip(graph.outputs())
+            .map(|(&(value, _), &id)| (value, graph.tensor(id).info.clone()))
+            .collect();
+        let plan = Plan::new(graph, compiled, &network.registry);
+        network.options.limits.check(Limit::ArenaBytes, plan.summary.arena_bytes, || "the model".into())?;
         Ok(Stage {
             end,
             inputs,
             guards: boundary.guards,
-            outputs: (outputs.iter().zip(graph.outputs()))
-                .map(|(&(value, _), &id)| (value, graph.tensor(id).info.clone()))
-                .collect(),
+            outputs,
             constants,
-            plan: Plan::new(graph, compiled, &network.registry),
+            plan,
             watched,
             _derived: if is_only_plan { Vec::new() } else { derived },
         })

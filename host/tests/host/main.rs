@@ -6,4 +6,5 @@ mod models;
 mod passes;
 mod random;
 mod runtime;
+mod stored;
 mod support;

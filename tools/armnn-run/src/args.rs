@@ -178,9 +178,21 @@ pub(crate) struct ModelArgs {
     #[arg(long)]
     fp16_turbo_mode: bool,
 
-    /// Fails the run if a loop in the model takes more turns than this.
+    /// Refuses a model that computes a larger tensor.
+    #[arg(long, value_name = "BYTES", default_value_t = Limits::default().tensor_bytes)]
+    max_tensor_bytes: usize,
+
+    /// Refuses a model that needs more memory to run in.
+    #[arg(long, value_name = "BYTES", default_value_t = Limits::default().arena_bytes)]
+    max_arena_bytes: usize,
+
+    /// Refuses a model that expands into more nodes.
+    #[arg(long, value_name = "NODES", default_value_t = Limits::default().nodes)]
+    max_nodes: usize,
+
+    /// Fails the run if a loop in the model takes more turns.
     #[arg(long, value_name = "TURNS", default_value_t = Limits::default().loop_turns)]
-    loop_limit: usize,
+    max_loop_turns: usize,
 
     /// Runs a node on this backend or not at all.
     #[arg(long = "pin", value_name = "NODE=ID", value_parser = parse_pin)]
@@ -328,7 +340,8 @@ impl ModelArgs {
         }
         let runtime = builder.build()?;
         let mut limits = Limits::default();
-        limits.loop_turns = self.loop_limit;
+        (limits.tensor_bytes, limits.arena_bytes) = (self.max_tensor_bytes, self.max_arena_bytes);
+        (limits.nodes, limits.loop_turns) = (self.max_nodes, self.max_loop_turns);
         let mut options = config
             .load_options()
             .optimize(!self.no_optimize)

@@ -6,7 +6,7 @@ use super::{Frame, Inputs, Slot, Values};
 use crate::model::{Action, Body, LowerError, Origin, Step};
 use crate::runtime::network::{Network, check_inputs};
 use crate::runtime::plan::Context;
-use crate::{Error, Model, Result, Tensor, TensorView};
+use crate::{Limit, Model, Result, Tensor, TensorView};
 
 /// One thread's memory for a branch or a loop.
 pub(super) struct Nested {
@@ -109,9 +109,8 @@ impl Nested {
             let carried: Vec<_> = results.iter().map(Tensor::view).collect();
             if !truth(step, caller.call(condition_frame, condition, &carried)?.next())? {
                 break;
-            } else if turn == caller.network.options.limits.loop_turns {
-                return Err(Error::LoopLimit { node: step.name.clone(), limit: turn });
             }
+            caller.network.options.limits.check(Limit::LoopTurns, turn + 1, || format!("the loop `{}`", step.name))?;
             for (index, output) in caller.call(body_frame, body, &carried)?.enumerate() {
                 match index.checked_sub(arguments.len()) {
                     Some(stack) => stacks[stack].push(step, &output)?,

@@ -19,6 +19,7 @@ pub(crate) fn cast<S: Simd>(simd: S, node: NodeRef<'_>) -> Option<Kernel> {
         }
         (DataType::F16, DataType::F32) => each(simd, node, f16::to_f32),
         (DataType::F32, DataType::F16) => each(simd, node, f16::from_f32),
+        (DataType::F32, DataType::U8) => each(simd, node, |x: f32| to_integer(x.trunc(), [0.0, 255.0]) as u8),
         (from, DataType::Bool) => {
             with_type!(from, T in [f32, i32, i64] => each(simd, node, |x: T| u8::from(x != 0 as T)))
         }

@@ -103,6 +103,12 @@ const TILE: usize = 8;
 
 /// Row `r` of `target` takes element `r` of each of `width` rows of `source`, which are `stride` apart.
 fn transpose<T: Pod>(source: &[T], stride: usize, target: &mut [T], width: usize) {
+    match width {
+        2 => return interleave::<T, 2>(source, stride, target),
+        3 => return interleave::<T, 3>(source, stride, target),
+        4 => return interleave::<T, 4>(source, stride, target),
+        _ => {}
+    }
     for (band, target) in target.chunks_mut(TILE * width).enumerate() {
         let (source, mut done) = (&source[band * TILE..], 0);
         while target.len() == TILE * width && done + TILE <= width {
@@ -115,5 +121,14 @@ fn transpose<T: Pod>(source: &[T], stride: usize, target: &mut [T], width: usize
         for (row, target) in target.chunks_exact_mut(width).enumerate() {
             (done..width).for_each(|column| target[column] = source[column * stride + row]);
         }
+    }
+}
+
+/// As [`transpose`], for the few planes of a channels-first image.
+fn interleave<T: Pod, const WIDTH: usize>(source: &[T], stride: usize, target: &mut [T]) {
+    let pixels = target.as_chunks_mut::<WIDTH>().0;
+    let planes: [&[T]; WIDTH] = std::array::from_fn(|plane| &source[plane * stride..][..pixels.len()]);
+    for index in 0..pixels.len() {
+        pixels[index] = planes.map(|plane| plane[index]);
     }
 }

@@ -181,13 +181,16 @@ impl Finish {
     pub(super) unsafe fn write_exactly<T: Copy + Into<i64>>(&self, sums: &[T], block: &Block<'_>) {
         let filters = self.panels[block.panel].filters.clone();
         let size = if let Rule::Integer { data_type, .. } = self.rule { data_type.size() } else { 4 };
+        let (mut row_scale, mut row_end) = (0.0, 0);
         for (sums, target) in sums.chunks(block.stride).zip(block.targets) {
             let start = block.base + target + filters.start;
             // SAFETY: the caller vouches that these are exclusive.
             let row = unsafe { block.output.slice(start * size..(start + filters.len()) * size) };
             match self.rule {
                 Rule::Hybrid { ref scales, ref bias, scales_first, row_len, clamp: bounds } => {
-                    let row_scale = block.row_scales[start / row_len];
+                    if start >= row_end {
+                        (row_scale, row_end) = (block.row_scales[start / row_len], (start / row_len + 1) * row_len);
+                    }
                     let terms = sums.iter().zip(&scales[filters.clone()]).zip(&bias[filters.clone()]);
                     store(row, terms, |((&sum, &scale), &bias)| {
                         // The next hybrid node can turn a last bit into a whole step, so the order is the reference's.

@@ -70,3 +70,11 @@ fn a_closed_pipe_changes_nothing_else() {
     drop((child.stdout.take(), child.stderr.take()));
     assert!(child.wait().unwrap().success() && folder.path("out.npy").exists());
 }
+
+#[test]
+fn a_limit_is_named_with_the_way_to_raise_it() {
+    for limit in ["tensor-bytes", "arena-bytes", "nodes"] {
+        let (name, flag) = (format!("`{}` is 2", limit.replace('-', "_")), format!("--max-{limit}"));
+        Folder::new().fails(&format!("-m model.tflite {flag} 2"), &[&name, &flag]);
+    }
+}
