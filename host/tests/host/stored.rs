@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use armnn::{Config, Model, npy};
 
-use crate::support::{agree, builder};
+use crate::support::builder;
 
 fn sample(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored").join(name)
@@ -14,7 +14,8 @@ fn sample(name: &str) -> PathBuf {
 fn a_graph_of_version_1_gives_its_result() {
     let tensor = |name| npy::read(&std::fs::read(sample(name)).unwrap()).unwrap();
     let network = builder().build().unwrap().load(&Model::from_file(sample("graph-1/model.graph")).unwrap()).unwrap();
-    assert!(agree(&network.run(&[tensor("graph-1/input_0.npy").view()]).unwrap(), &[tensor("graph-1/output_0.npy")]));
+    let outputs = network.run(&[tensor("graph-1/input_0.npy").view()]).unwrap();
+    assert_eq!(outputs[0].view().to_f64(), tensor("graph-1/output_0.npy").view().to_f64());
 }
 
 #[test]
