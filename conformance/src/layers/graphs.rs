@@ -64,7 +64,7 @@ fn network(d: &mut Draw, most_pixels: usize, most_channels: usize) -> Result {
         let window =
             |size: usize| vec![Window { stride, pad_before: size / 2, pad_after: size / 2, ..Window::new(size) }; 2];
         let filters = d.pick(&[x.shape[3], filters]);
-        let next = match if turn == 0 { 0 } else { d.number(0..=8) } {
+        let next = match if turn == 0 { 0 } else { d.number(0..=11) } {
             0 | 1 => add_convolution(d, &x, window(if size == 5 { 1 } else { size }), [filters, 1], Hybrid::Off)?,
             2 | 3 => add_depthwise(d, &x, window(size), 1, Hybrid::Off)?,
             4 | 5 => match history.iter().rev().skip(1).find(|earlier| earlier.shape == x.shape).cloned() {
@@ -72,6 +72,12 @@ fn network(d: &mut Draw, most_pixels: usize, most_channels: usize) -> Result {
                 None => function(d, &x)?,
             },
             6 => joined(d, &x)?,
+            7 => by_channel(d, BinaryFunction::Prelu, &x)?,
+            8 => {
+                let gated = by_channel(d, BinaryFunction::Mul, &x)?;
+                add_convolution(d, &gated, window(1), [filters, 1], Hybrid::Off)?
+            }
+            9 if !d.kind.quantized => softmax(d, &x)?,
             _ => function(d, &x)?,
         };
         history.push(next);
@@ -84,9 +90,32 @@ fn network(d: &mut Draw, most_pixels: usize, most_channels: usize) -> Result {
 }
 
 fn arithmetic(d: &mut Draw, function: BinaryFunction, a: &Operand, b: &Operand) -> Result<Operand> {
-    let real = a.zip(b, |a, b| if function == BinaryFunction::Add { a + b } else { a * b });
+    let real = a.zip(b, |a, b| match function {
+        BinaryFunction::Add => a + b,
+        BinaryFunction::Prelu if a >= 0.0 => a,
+        _ => a * b,
+    });
     let output = d.fitting(&real);
     Ok(Operand { id: d.add_as(Op::binary(function), [a.id, b.id], output)?, real })
+}
+
+/// With a value for each channel, or as a near miss for each column.
+fn by_channel(d: &mut Draw, function: BinaryFunction, x: &Operand) -> Result<Operand> {
+    let (dims, element) = (if d.one_in(5) { [x.shape[2], 1] } else { [1, x.shape[3]] }, d.element(1.0));
+    let values = d.input_or_constant(&element, &dims)?;
+    arithmetic(d, function, x, &values)
+}
+
+/// Of values with a mask added, as in attention.
+fn softmax(d: &mut Draw, x: &Operand) -> Result<Operand> {
+    let masked = by_channel(d, BinaryFunction::Add, x)?;
+    let rows = masked.values.chunks(x.shape[3]).flat_map(|row| {
+        let greatest = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let total: f64 = row.iter().map(|value| (value - greatest).exp()).sum();
+        row.iter().map(move |value| (value - greatest).exp() / total)
+    });
+    let real = Array { shape: x.shape.clone(), values: rows.collect() };
+    Ok(Operand { id: d.add(Op::Softmax { axis: 3, beta: 1.0 }, [masked.id])?, real })
 }
 
 fn function(d: &mut Draw, x: &Operand) -> Result<Operand> {

@@ -1,4 +1,4 @@
-//! The LSTM layers.
+//! The LSTM layers, and the GRU.
 
 use armnn::ops::lstm::{CELL, Gate, HIDDEN, INPUT, PORTS, PROJECTION, PROJECTION_BIAS};
 use armnn::ops::{Bounds, Hybrid, LstmActivation, Rounding};
@@ -18,6 +18,7 @@ pub(super) fn add(families: &mut Families) {
         families.add("UnidirectionalSequenceLstm", &[SINGLE], move |d| lstm(d, 2, hybrid)).variant(hybrid);
     }
     families.add("QuantizedLstm", &[&BYTES[1..]], basic).times(2);
+    families.add("Gru", &[FLOATS], gru).times(2);
 }
 
 fn sigmoid(x: f64) -> f64 {
@@ -161,6 +162,39 @@ impl Step<'_> {
             };
         }
     }
+}
+
+fn gru(d: &mut Draw) -> Result {
+    let ([steps, batch, depth, units], reset_after) = ([4, 8, 33, 33].map(|most| d.number(1..=most)), d.one_in(2));
+    let own = (d.kind.data_type, 1.0, 0);
+    let (x, first) =
+        (tensor(d, own, &[steps, batch, depth], 0.9, false)?, tensor(d, own, &[batch, units], 0.9, false)?);
+    let mut constant = |dims: &[usize]| tensor(d, own, dims, 0.3, true);
+    let matrices = [constant(&[3 * units, depth])?, constant(&[3 * units, units])?];
+    let biases = [constant(&[3 * units])?, constant(&[3 * units])?];
+    let inputs = [&x, &first, &matrices[0], &matrices[1], &biases[0], &biases[1]].map(|operand| operand.id);
+    let output = d.add(Op::Gru { reset_after }, inputs)?;
+
+    // Side 0 takes the input, and side 1 the state.
+    let product = |side: usize, row: usize, vector: &[f64]| {
+        biases[side].values[row]
+            + matrices[side].along(&[row, 0], 1).iter().zip(vector).map(|(w, x)| w * x).sum::<f64>()
+    };
+    let mut all = Array::build(&[steps, batch, units], |_| 0.0);
+    for (time, item) in (0..steps).flat_map(|time| (0..batch).map(move |item| (time, item))) {
+        let hidden = if time == 0 { first.along(&[item, 0], 1) } else { all.along(&[time - 1, item, 0], 2) };
+        let x = x.along(&[time, item, 0], 2);
+        let gate = |row: usize| sigmoid(product(0, row, &x) + product(1, row, &hidden));
+        let gated: Vec<_> = (0..units).map(|unit| gate(units + unit) * hidden[unit]).collect();
+        for unit in 0..units {
+            let row = 2 * units + unit;
+            let recalled =
+                if reset_after { gate(units + unit) * product(1, row, &hidden) } else { product(1, row, &gated) };
+            let new = (product(0, row, &x) + recalled).tanh();
+            all.values[(time * batch + item) * units + unit] = (1.0 - gate(unit)) * new + gate(unit) * hidden[unit];
+        }
+    }
+    d.expect_all(&[output], vec![all])
 }
 
 /// The older uint8 cell, whose gates are one product of the input and the hidden state.

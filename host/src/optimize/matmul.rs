@@ -1,7 +1,7 @@
 //! Gives a matrix product the transposes of its inputs, and makes one by a constant a `FullyConnected`, which can take
 //! a bias and a clamp.
 
-use armnn_plugin_api::ops::{Bounds, Hybrid};
+use armnn_plugin_api::ops::{BinaryFunction, Bounds, Hybrid};
 use armnn_plugin_api::{DataType, Op, TensorId};
 
 use super::transposes::transposed;
@@ -29,6 +29,29 @@ pub(super) fn simplify(site: Site<'_>, patch: &mut Patch) -> Option<Vec<TensorId
         rounding,
     };
     Some(vec![patch.repeat(site, op, &inputs)?])
+}
+
+/// Moves a constant factor from a float product to its first input, where that is smaller, as it is in attention. From there
+/// it mostly reaches some weights.
+pub(super) fn scale_input(site: Site<'_>, patch: &mut Patch) -> Option<Vec<TensorId>> {
+    let &Op::Binary { function: function @ (BinaryFunction::Mul | BinaryFunction::Div), clamp: Bounds::NONE, .. } =
+        site.op()
+    else {
+        return None;
+    };
+    let orders = if function == BinaryFunction::Mul { 2 } else { 1 };
+    let (product, factor) = site.either_way().take(orders).find_map(|(result, factor)| {
+        let product = result.sole_producer().filter(|first| matches!(first.op(), Op::MatMul { .. }))?;
+        // An extreme factor could overflow where it did not.
+        (1e-3..1e3).contains(&factor.scalar()?.abs()).then_some((product, factor))
+    })?;
+    let (a, b) = (product.input(0)?, product.input(1)?);
+    let pays = a.shape().element_count() <= site.result().shape.element_count() && product.result() == site.result();
+    (pays && a.info().data_type() == DataType::F32).then_some(())?;
+    let [a, b, factor] = [a, b, factor].map(|value| patch.tap(value));
+    let factor = patch.reshape(factor, &[]).ok()?;
+    let scaled = patch.binary(function, a, factor).ok()?;
+    Some(vec![patch.repeat(product, product.op().clone(), &[scaled, b])?])
 }
 
 /// The source of a transpose of just the last two axes.

@@ -56,6 +56,7 @@ const PASSES: &[(&str, Pass)] = &[
     ("fuse-clamp", clamps::fuse),
     ("fold-pad", padding::fold),
     ("simplify-matmul", matmul::simplify),
+    ("scale-matmul-input", matmul::scale_input),
     ("fold-affine", affine::fold),
     ("merge-tables", tables::merge),
 ];

@@ -47,8 +47,9 @@ impl PlacedNode<'_> {
                 let shape = node.input(0).shape;
                 count(node.output(0)).saturating_mul(shape[shape.rank() - 1 - usize::from(transpose_a)] as u64)
             }
-            Op::Lstm { .. } => {
-                let matrices = node.inputs().skip(3).filter(|info| info.shape.rank() == 2).map(count).sum();
+            Op::Lstm { .. } | Op::Gru { .. } => {
+                let first_weights = if matches!(node.op(), Op::Gru { .. }) { 2 } else { 3 };
+                let matrices = node.inputs().skip(first_weights).filter(|info| info.shape.rank() == 2).map(count).sum();
                 (count(node.input(0)) / last(node.input(0))).saturating_mul(matrices)
             }
             _ => 0,

@@ -221,6 +221,17 @@ fn a_product_by_a_constant_takes_its_bias() {
 }
 
 #[test]
+fn a_factor_moves_before_a_product_unless_it_is_extreme() {
+    for (expected, factor) in [("Binary.Mul MatMul", 0.125), ("MatMul Binary.Mul", 1e20)] {
+        becomes(expected, F32, |b, x| {
+            let op = Op::MatMul { transpose_a: false, transpose_b: true, rounding: armnn::ops::Rounding::Double };
+            let (scores, factor) = (b.add(op, [x, x])?, b.scalar(F32, factor)?);
+            Ok(vec![b.binary(Mul, factor, scores)?])
+        });
+    }
+}
+
+#[test]
 fn f16_is_only_used_when_asked_for_and_saturates() {
     let graph = graph(F32, |b, x| {
         let y = conv(b, x, 3, 5);

@@ -398,6 +398,22 @@ declare::operators! {
     /// point 128. It follows [`basic_lstm_cell`](crate::integer::basic_lstm_cell).
     71 => BasicLstmCell(gates, cell) -> (hidden, next_cell)
 
+    /// Runs a gated recurrent unit over the floats `[time, batch, depth]`, from the state `hidden`, `[batch, units]`. It
+    /// gives each step's state as `[time, batch, units]`.
+    ///
+    /// `weights` is `[3 * units, depth]`, `recurrent` is `[3 * units, units]`, and the biases are `[3 * units]`. Each has
+    /// the gates `z`, `r` and `n` in that order. With `W(x)` and `R(h)` for a gate's products with their biases, a step is:
+    ///
+    /// ```text
+    /// z = sigmoid(Wz(x) + Rz(hidden));  r = sigmoid(Wr(x) + Rr(hidden))
+    /// n = tanh(Wn(x) + Rn(r * hidden)), or tanh(Wn(x) + r * Rn(hidden)) with `reset_after`
+    /// hidden = n + z * (hidden - n)
+    /// ```
+    72 => Gru(input, hidden, weights, recurrent, bias, recurrent_bias) -> (output) {
+        /// Whether the reset gate applies after the recurrent product, as in PyTorch.
+        reset_after: bool,
+    }
+
     /// Decodes the boxes of a single-shot detector, and keeps the best of those that overlap. All tensors are f32.
     ///
     /// `encodings` is `[1, boxes, 4 or more]` and `anchors` is `[boxes, 4]`, both as `y, x, height, width`. A box has its

@@ -4,30 +4,33 @@ use std::f64::consts::TAU;
 
 use armnn_plugin_api::sdk::{Call, Result, Workload};
 use armnn_plugin_api::{DataType, NodeRef};
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::Kernel;
-use crate::parallel::{Room, Scratch};
+use crate::elementwise::map;
+use crate::kernels::Stage;
+use crate::parallel::{Room, for_each_piece_with};
 use crate::simd::Simd;
 
-const LANES: usize = 16;
 /// Nodes are also checked by making their kernels, so the table of roots must stay small.
 const LONGEST: usize = 1 << 20;
 
 /// The real and the imaginary parts of one sample of each signal.
-type Samples = [[f32; LANES]; 2];
+type Samples<S> = [<S as Simd>::Vector; 2];
 
 struct Fourier<S> {
     simd: S,
     /// The powers of the length's root of unity.
     roots: Vec<[f32; 2]>,
-    /// The length's prime factors.
+    /// The length's factors: fours, and then primes.
     radices: Vec<usize>,
     /// 1 for a real input, and 2 for a complex one.
     parts: usize,
     factor: f32,
+    threads: usize,
 }
 
-pub(crate) fn fourier<S: Simd>(simd: S, node: NodeRef<'_>, inverse: bool) -> Option<Kernel> {
+pub(crate) fn fourier<S: Simd>(simd: S, node: NodeRef<'_>, inverse: bool, threads: usize) -> Option<Kernel> {
     let input = node.input(0);
     let [_, length, parts] = input.shape.around(input.shape.rank() - 2);
     (input.data_type() == DataType::F32 && length <= LONGEST).then_some(())?;
@@ -36,74 +39,110 @@ pub(crate) fn fourier<S: Simd>(simd: S, node: NodeRef<'_>, inverse: bool) -> Opt
         .map(|power| (turn * power as f64 / length as f64).sin_cos())
         .map(|(sin, cos)| [cos as f32, sin as f32]);
     let (mut radices, mut rest) = (Vec::new(), length);
-    while let Some(radix) = (2..=rest).find(|radix| rest % radix == 0) {
+    while let Some(radix) = std::iter::once(4).chain(2..=rest).find(|radix| rest % radix == 0) {
         radices.push(radix);
         rest /= radix;
     }
-    Some(Box::new(Fourier { simd, roots: roots.collect(), radices, parts, factor }))
+    Some(Box::new(Fourier { simd, roots: roots.collect(), radices, parts, factor, threads }))
 }
 
-/// `sum + x * root`.
-#[inline(always)]
-fn add_product(mut sum: Samples, [real, imaginary]: &Samples, [cos, sin]: [f32; 2]) -> Samples {
-    for lane in 0..LANES {
-        sum[0][lane] = real[lane].mul_add(cos, imaginary[lane].mul_add(-sin, sum[0][lane]));
-        sum[1][lane] = real[lane].mul_add(sin, imaginary[lane].mul_add(cos, sum[1][lane]));
+impl<S: Simd> Fourier<S> {
+    fn room(&self) -> Room {
+        Room::default().and::<Samples<S>>(2 * self.roots.len())
     }
-    sum
-}
 
-impl<S> Fourier<S> {
+    /// `sum + x * root`.
+    #[inline(always)]
+    fn add_product(&self, sum: Samples<S>, [real, imaginary]: Samples<S>, [cos, sin]: [f32; 2]) -> Samples<S> {
+        let simd = self.simd;
+        let (cos, sin, negated) = (simd.splat(cos.to_bits()), simd.splat(sin.to_bits()), simd.splat((-sin).to_bits()));
+        [
+            simd.mul_add_f32(real, cos, simd.mul_add_f32(imaginary, negated, sum[0])),
+            simd.mul_add_f32(real, sin, simd.mul_add_f32(imaginary, cos, sum[1])),
+        ]
+    }
+
     /// Joins transforms of length `done`, `radix` at a time.
     #[inline(always)]
-    fn stage(&self, done: usize, radix: usize, from: &[Samples], to: &mut [Samples]) {
+    fn stage(&self, done: usize, radix: usize, from: &[Samples<S>], to: &mut [Samples<S>]) {
         let (length, stride) = (self.roots.len(), self.roots.len() / (done * radix));
         for (frequency, targets) in to.chunks_exact_mut(stride).enumerate() {
             let sources = &from[frequency % done * radix * stride..][..radix * stride];
-            for (target, (first, second)) in targets.iter_mut().zip(sources.iter().zip(&sources[stride..])) {
-                *target = add_product(*first, second, self.roots[frequency * stride]);
-            }
-            for term in 2..radix {
+            targets.copy_from_slice(&sources[..stride]);
+            for term in 1..radix {
                 let root = self.roots[term * frequency * stride % length];
                 for (target, x) in targets.iter_mut().zip(&sources[term * stride..]) {
-                    *target = add_product(*target, x, root);
+                    *target = self.add_product(*target, *x, root);
                 }
             }
+        }
+    }
+
+    /// As [`stage`](Self::stage) for a radix of 4, whose roots need no multiplications.
+    #[inline(always)]
+    fn quadruple(&self, done: usize, from: &[Samples<S>], to: &mut [Samples<S>]) {
+        let (simd, quarter) = (self.simd, self.roots.len() / 4);
+        let (stride, zero) = (quarter / done, [simd.splat(0); 2]);
+        // The sign of the turn swaps the second output and the fourth.
+        let places = if self.roots[quarter][1] < 0.0 { [quarter, 3 * quarter] } else { [3 * quarter, quarter] };
+        for (frequency, sources) in from.chunks_exact(4 * stride).enumerate() {
+            let roots = [1, 2, 3].map(|term| self.roots[term * frequency * stride]);
+            for index in 0..stride {
+                let (a, at) = (sources[index], frequency * stride + index);
+                let b = self.add_product(zero, sources[stride + index], roots[0]);
+                let c = self.add_product(zero, sources[2 * stride + index], roots[1]);
+                let d = self.add_product(zero, sources[3 * stride + index], roots[2]);
+                let ([even, across], [odd, [x, y]]) = (self.butterfly(a, c), self.butterfly(b, d));
+                [to[at], to[at + 2 * quarter]] = self.butterfly(even, odd);
+                to[at + places[0]] = [simd.add_f32(across[0], y), simd.sub_f32(across[1], x)];
+                to[at + places[1]] = [simd.sub_f32(across[0], y), simd.add_f32(across[1], x)];
+            }
+        }
+    }
+
+    /// The sum and the difference.
+    #[inline(always)]
+    fn butterfly(&self, a: Samples<S>, b: Samples<S>) -> [Samples<S>; 2] {
+        let simd = self.simd;
+        [[simd.add_f32(a[0], b[0]), simd.add_f32(a[1], b[1])], [simd.sub_f32(a[0], b[0]), simd.sub_f32(a[1], b[1])]]
+    }
+
+    /// Transforms at most a vector's worth of signals.
+    fn transform(&self, input: &[u32], output: &mut [u32], buffers: &mut [Samples<S>]) {
+        let (length, parts) = (self.roots.len(), self.parts);
+        let (signals, (mut from, mut to)) = (input.len() / (length * parts), buffers.split_at_mut(length));
+        cast_slice_mut::<_, u32>(from).fill(0);
+        let target = (cast_slice_mut(from), 2 * S::LANES / parts);
+        self.simd.transpose((input, length * parts), target, [signals, length * parts]);
+        let mut done = 1;
+        for &radix in &self.radices {
+            self.simd.vectorize(
+                #[inline(always)]
+                || if radix == 4 { self.quadruple(done, from, to) } else { self.stage(done, radix, from, to) },
+            );
+            (done, from, to) = (done * radix, to, from);
+        }
+        self.simd.transpose((cast_slice(from), S::LANES), (output, 2 * length), [2 * length, signals]);
+        if self.factor != 1.0 {
+            map(cast_slice_mut(output), |x: f32| x * self.factor);
         }
     }
 }
 
 impl<S: Simd> Workload for Fourier<S> {
     fn scratch_bytes(&self) -> usize {
-        Room::default().and::<Samples>(2 * self.roots.len()).for_threads(1)
+        self.room().for_threads(self.threads)
     }
 
     fn run(&self, mut call: Call<'_>) -> Result<()> {
-        let (length, parts) = (self.roots.len(), self.parts);
-        let (mut from, mut to) = Scratch(call.scratch).take::<Samples>(2 * length).split_at_mut(length);
-        let inputs = call.inputs.get::<f32>(0).chunks(LANES * length * parts);
-        for (input, output) in inputs.zip(call.outputs.get::<f32>(0).chunks_mut(LANES * length * 2)) {
-            from.fill(Samples::default());
-            for (lane, signal) in input.chunks(length * parts).enumerate() {
-                for (samples, sample) in from.iter_mut().zip(signal.chunks_exact(parts)) {
-                    (samples[0][lane % LANES], samples[1][lane % LANES]) =
-                        (sample[0], sample.get(1).copied().unwrap_or(0.0));
-                }
+        let (input, length) = (call.inputs.get::<u32>(0), self.roots.len());
+        let (output, scratch, group) = (call.outputs.bytes(0), (call.scratch, self.room()), S::LANES * length);
+        for_each_piece_with(call.threads, output, 8 * group, 1, scratch, &|start, piece, mut scratch| {
+            let (input, buffers) = (&input[start / 8 * self.parts..], scratch.take(2 * length));
+            for (input, output) in input.chunks(group * self.parts).zip(cast_slice_mut(piece).chunks_mut(2 * group)) {
+                self.transform(input, output, buffers);
             }
-            let mut done = 1;
-            for &radix in &self.radices {
-                self.simd.vectorize(
-                    #[inline(always)]
-                    || self.stage(done, radix, from, to),
-                );
-                (done, from, to) = (done * radix, to, from);
-            }
-            for (lane, signal) in output.chunks_mut(2 * length).enumerate() {
-                for (result, samples) in signal.as_chunks_mut().0.iter_mut().zip(&*from) {
-                    *result = [samples[0][lane % LANES] * self.factor, samples[1][lane % LANES] * self.factor];
-                }
-            }
-        }
+        });
         Ok(())
     }
 }

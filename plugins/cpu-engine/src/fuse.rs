@@ -1,27 +1,36 @@
 //! Joins nodes that one kernel can compute together.
 
+use std::sync::Arc;
+
 use armnn_plugin_api::ops::{BinaryFunction, Bounds, UnaryFunction};
 use armnn_plugin_api::sdk::Result;
-use armnn_plugin_api::{Op, Subgraph, TensorId};
+use armnn_plugin_api::{NodeRef, Op, Subgraph, TensorId};
 
-use crate::elementwise::{FloatFunction, FloatMap};
+use crate::elementwise::{Chain, FloatFunction, Local, Map, byte_map};
 use crate::products::{Fused, Fusion, Product, is_product};
+use crate::simd::LookUp;
 
 pub(crate) enum Group<'a> {
     Single(usize),
+    Chain(Chain<'a>),
     Product { fused: Box<Fused<'a>>, producer: Option<Box<Fused<'a>>> },
 }
 
-type Maps<'a> = &'a dyn Fn(FloatFunction) -> Option<FloatMap>;
+type Maps<'a> = &'a dyn Fn(FloatFunction) -> Option<Map>;
 
 /// The graph's nodes in groups, in an order in which they can run: each group stands where its last node did.
-pub(crate) fn groups<'a>(graph: &'a Subgraph, maps: Maps<'_>) -> Result<Vec<Group<'a>>> {
+pub(crate) fn groups<'a>(
+    graph: &'a Subgraph,
+    maps: Maps<'_>,
+    tables: &Arc<dyn LookUp>,
+    locals: &dyn Fn(NodeRef<'_>) -> Option<Local>,
+) -> Result<Vec<Group<'a>>> {
     let mut readers = vec![Vec::new(); graph.tensors.len()];
     for (index, node) in graph.nodes.iter().enumerate() {
         node.present_inputs().for_each(|input| readers[input.index()].push(index));
     }
     graph.outputs.iter().for_each(|output| readers[output.index()].push(usize::MAX));
-    let mut fuser = Fuser { graph, readers, taken: vec![false; graph.nodes.len()], maps };
+    let mut fuser = Fuser { graph, readers, taken: vec![false; graph.nodes.len()], maps, tables };
 
     let mut groups: Vec<Option<Group<'_>>> = graph.nodes.iter().map(|_| None).collect();
     let mut written_by = vec![None; graph.tensors.len()];
@@ -29,10 +38,25 @@ pub(crate) fn groups<'a>(graph: &'a Subgraph, maps: Maps<'_>) -> Result<Vec<Grou
         if fuser.taken[index] {
             continue;
         } else if !is_product(node.op()) {
-            groups[index] = Some(Group::Single(index));
+            // A cast that changes only the quantization needs no step.
+            let is_alias = *node.op() == Op::Cast && node.input(0).data_type() == node.output(0).data_type();
+            let Some(local) = (!is_alias).then(|| locals(node)).flatten() else {
+                groups[index] = Some(Group::Single(index));
+                continue;
+            };
+            let is_own = |input: &TensorId| fuser.readers[input.index()].iter().all(|&reader| reader == index);
+            let earlier = node.node().present_inputs().filter(is_own).find_map(|input| {
+                let place: usize = written_by[input.index()]?;
+                groups[place].take_if(|group| matches!(group, Group::Chain(chain) if chain.leads_to(node, &local)))
+            });
+            let mut chain = Chain::new(index, node, local);
+            if let Some(Group::Chain(earlier)) = earlier {
+                chain.prepend(earlier);
+            }
+            (groups[index], written_by[node.node().outputs[0].index()]) = (Some(Group::Chain(chain)), Some(index));
             continue;
         }
-        let fused = fuser.extend(index, Product::new(node)?);
+        let mut fused = fuser.extend(index, Product::new(node)?);
         let sole_input = node.node().inputs[0].filter(|input| fuser.readers[input.index()].len() == 1);
         let absorbed = sole_input.and_then(|input| written_by[input.index()]).and_then(|place: usize| {
             groups[place].take_if(
@@ -41,6 +65,13 @@ pub(crate) fn groups<'a>(graph: &'a Subgraph, maps: Maps<'_>) -> Result<Vec<Grou
         });
         let producer = if let Some(Group::Product { fused, .. }) = absorbed { Some(fused) } else { None };
         let place = fused.nodes.last().map_or(index, |&last| last as usize);
+        if let Some(earlier) = sole_input.and_then(|input| written_by[input.index()])
+            && let Some(Group::Chain(chain)) = &groups[earlier]
+            && let Some((node, [input, gate])) = chain.as_gate().filter(|_| fused.product.can_gate())
+        {
+            (fused.input, fused.gate, fused.fusion.gated, groups[earlier]) = (Some(input), Some(gate), true, None);
+            fused.nodes.push(node);
+        }
         written_by[fused.output.index()] = Some(place);
         groups[place] = Some(Group::Product { fused: Box::new(fused), producer });
     }
@@ -53,13 +84,23 @@ struct Fuser<'a, 'm> {
     readers: Vec<Vec<usize>>,
     taken: Vec<bool>,
     maps: Maps<'m>,
+    tables: &'m Arc<dyn LookUp>,
 }
 
 impl<'a> Fuser<'a, '_> {
-    /// Gives a float product the sum, clamps and function that follow it.
+    /// Gives a float product the sum, clamps and function that follow it, and an integer one the table.
     fn extend(&mut self, index: usize, product: Product<'a>) -> Fused<'a> {
         let (output, fusion, mut bounds) = (self.graph.nodes[index].outputs[0], Fusion::of(&product), product.clamp);
-        let mut fused = Fused { product, fusion, residual: None, nodes: vec![index as u32], output };
+        let (input, nodes) = (self.graph.nodes[index].inputs[0], vec![index as u32]);
+        let mut fused = Fused { product, fusion, input, gate: None, residual: None, nodes, output };
+        if let &[reader] = &self.readers[output.index()][..]
+            && self.graph.nodes.get(reader).is_some_and(|node| node.op == Op::Table && node.inputs[0] == Some(output))
+            && let Some(map) = byte_map(self.tables, self.graph.node(reader))
+        {
+            (fused.fusion.map, fused.output, self.taken[reader]) =
+                (Some(map), self.graph.nodes[reader].outputs[0], true);
+            fused.nodes.push(reader as u32);
+        }
         while fused.product.is_float() && fused.fusion.map.is_none() {
             let nodes = self.readers[fused.output.index()].clone();
             let op = |node: usize| self.graph.nodes.get(node).filter(|_| !self.taken[node]).map(|node| &node.op);
@@ -101,8 +142,14 @@ impl<'a> Fuser<'a, '_> {
             (&Op::Binary { function: BinaryFunction::Prelu, clamp: Bounds::NONE, .. }, 1) => {
                 let slope = self.graph.node(readers[0]);
                 let fits = node(0)?.inputs[0] == Some(input) && slope.output(0).shape == slope.input(0).shape;
-                let &[slope] = slope.constant(1).filter(|_| fits)?.as_slice::<f32>() else { return None };
-                Some(FloatFunction::Leaky(slope))
+                let (channels, own) = (slope.input(0).shape.last(), slope.input(1).shape);
+                match slope.constant(1).filter(|_| fits)?.as_slice::<f32>() {
+                    &[slope] => Some(FloatFunction::Leaky(slope)),
+                    slopes if own.last() == channels && channels == Some(&slopes.len()) => {
+                        Some(FloatFunction::Prelu(slopes.to_vec()))
+                    }
+                    _ => None,
+                }
             }
             (op, 2) if *op == SIGMOID => {
                 let gated = self.readers[node(0)?.outputs[0].index()] == readers[1..];

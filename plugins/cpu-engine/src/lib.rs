@@ -19,6 +19,7 @@ mod reduce;
 mod rescale;
 mod resize;
 pub mod simd;
+mod unsigned;
 
 use std::sync::Arc;
 
@@ -26,6 +27,7 @@ use armnn_plugin_api::ops::lstm;
 use armnn_plugin_api::sdk::{Error, Result, Schedule, ScheduleBuilder, Step, Workload};
 use armnn_plugin_api::{NodeRef, Op, Subgraph, TensorInfo};
 pub use backend::{Architecture, CpuAcc, Opened, Opener, description};
+use elementwise::Local;
 use fuse::Group;
 pub use kernels::Kernels;
 use products::{Context, Product, WeightCache};
@@ -63,16 +65,26 @@ impl<S: Simd> Engine for Compiler<S> {
             }
             op if products::is_product(op) => Product::new(node).map(drop),
             Op::Lstm { .. } => products::check_lstm(node),
+            Op::Gru { .. } => products::check_gru(node),
+            _ if self.local(node).is_some() => Ok(()),
             _ => self.kernel(node).map(drop),
         }
     }
 
     fn compile(&self, graph: &Subgraph) -> Result<Schedule> {
         let context = Context { kernels: &self.kernels, weights: &self.weights, threads: self.threads };
+        let takes_unsigned = self.kernels.bytes.as_ref().is_some_and(|bytes| bytes.layout().unsigned_input);
+        let retyped = takes_unsigned.then(|| unsigned::retype(graph)).flatten();
+        let graph = retyped.as_ref().unwrap_or(graph);
         let mut builder = ScheduleBuilder::new(graph);
-        for group in fuse::groups(graph, &|function| elementwise::float_map(self.simd, function))? {
+        let maps = |function| elementwise::float_map(self.simd, function);
+        for group in fuse::groups(graph, &maps, &self.kernels.tables, &|node| self.local(node))? {
             let index = match group {
                 Group::Single(index) => index,
+                Group::Chain(chain) => {
+                    builder.push(chain.into_step(self.threads))?;
+                    continue;
+                }
                 Group::Product { fused, producer } => {
                     products::schedule(self.simd, &context, &mut builder, *fused, producer.map(|first| *first))?;
                     continue;
@@ -82,12 +94,15 @@ impl<S: Simd> Engine for Compiler<S> {
             if builder.elide(node)? {
                 continue;
             }
-            let is_lstm = matches!(node.op(), Op::Lstm { .. });
-            let workload = if is_lstm { products::lstm(self.simd, &context, node) } else { self.kernel(node) };
+            let (workload, ports) = match *node.op() {
+                Op::Lstm { .. } => (products::lstm(self.simd, &context, node), lstm::CELL + 1),
+                Op::Gru { reset_after } => {
+                    (products::gru(self.simd, &context, node, reset_after), products::GRU_INPUTS)
+                }
+                _ => (self.kernel(node), usize::MAX),
+            };
             let mut step = Step::for_node(node, index as u32, workload?);
-            if is_lstm {
-                step.inputs.truncate(lstm::CELL + 1);
-            }
+            step.inputs.truncate(ports);
             builder.push(step)?;
         }
         builder.finish()
@@ -95,20 +110,32 @@ impl<S: Simd> Engine for Compiler<S> {
 }
 
 impl<S: Simd> Compiler<S> {
-    /// The kernel of a node that packs no weights.
-    fn kernel(&self, node: NodeRef<'_>) -> Result<Kernel> {
+    /// The function of a node that can be computed in pieces.
+    fn local(&self, node: NodeRef<'_>) -> Option<Local> {
         let simd = self.simd;
-        let kernel = match *node.op() {
+        match *node.op() {
             Op::Unary { function } => elementwise::unary(simd, node, function),
             Op::Binary { function, rounding, clamp } => elementwise::binary(simd, node, function, rounding, clamp),
             Op::Compare { function } => elementwise::compare(simd, node, function),
             Op::Select => elementwise::select(simd, node),
             Op::Clamp { bounds } => elementwise::bound(simd, node, bounds),
-            Op::Table => elementwise::table(simd, node),
+            Op::Table => elementwise::table(&self.kernels.tables, node),
             Op::Cast => elementwise::cast(simd, node),
             Op::Quantize { ties } => elementwise::quantize(simd, node, ties),
             Op::Dequantize => elementwise::dequantize(simd, node),
             Op::Requantize { rounding } => elementwise::requantize(simd, node, rounding),
+            Op::Softmax { axis, beta } => normalize::softmax(simd, node, axis, beta),
+            Op::LogSoftmax { axis, beta } => normalize::log_softmax(simd, node, axis, beta),
+            Op::LayerNorm { epsilon } => normalize::layer_norm(simd, node, epsilon),
+            Op::L2Normalize { epsilon } => normalize::l2_normalize(simd, node, epsilon),
+            _ => None,
+        }
+    }
+
+    /// The kernel of any other node that packs no weights.
+    fn kernel(&self, node: NodeRef<'_>) -> Result<Kernel> {
+        let simd = self.simd;
+        let kernel = match *node.op() {
             Op::Pool { function, ref window, count_padding, clamp, .. } => {
                 pool::pool(simd, node, function, window, count_padding, clamp)
             }
@@ -117,12 +144,8 @@ impl<S: Simd> Compiler<S> {
             }
             Op::Reduce { function, ref axes } => reduce::reduce(simd, node, function, axes),
             Op::ArgReduce { function, axis } => reduce::arg_reduce(simd, node, function, axis),
-            Op::Softmax { axis, beta } => normalize::softmax(simd, node, axis, beta),
-            Op::LogSoftmax { axis, beta } => normalize::log_softmax(simd, node, axis, beta),
-            Op::LayerNorm { epsilon } => normalize::layer_norm(simd, node, epsilon),
-            Op::L2Normalize { epsilon } => normalize::l2_normalize(simd, node, epsilon),
-            Op::Fourier { inverse } => fourier::fourier(simd, node, inverse),
-            _ => movement::kernel(node),
+            Op::Fourier { inverse } => fourier::fourier(simd, node, inverse, self.threads),
+            _ => movement::kernel(node, &self.kernels.stage),
         };
         kernel.ok_or_else(|| no_kernel(node))
     }

@@ -3,37 +3,35 @@
 use std::ops::Add;
 
 use armnn_plugin_api::integer::{Softmax8, Softmax16};
-use armnn_plugin_api::sdk::{Call, Inputs};
 use armnn_plugin_api::{DataType, NodeRef};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use crate::Kernel;
-use crate::elementwise::{fold_lanes, map, map_fold, math, normalize_row, with_type};
-use crate::parallel::for_each_piece;
+use crate::elementwise::{Local, fold_lanes, map, map_fold, math, normalize_row, with_type};
 use crate::simd::Simd;
 
-/// A kernel that computes each row by itself, provided that `axis` is the last one with more than one cell.
-fn by_row<S: Simd, T: Pod + Sync, U: Pod + Send>(
+/// A node's second and third parameters.
+type Parameters<'a> = [&'a [u8]; 2];
+
+/// Computes each row by itself, provided that `axis` is the last one with more than one cell.
+fn by_row<S: Simd, T: Pod, U: Pod>(
     simd: S,
     node: NodeRef<'_>,
     axis: usize,
-    compute: impl Fn(&[T], &mut [U], Inputs<'_>) + Send + Sync + 'static,
-) -> Option<Kernel> {
+    compute: impl Fn(&[T], &mut [U], Parameters<'_>) + Send + Sync + 'static,
+) -> Option<Local> {
     let [_, size, 1] = node.input(0).shape.around(axis) else { return None };
-    Some(Box::new(move |mut call: Call<'_>| {
-        let (inputs, input) = (call.inputs, cast_slice(call.inputs.bytes(0)));
-        for_each_piece(call.threads, cast_slice_mut(call.outputs.bytes(0)), size, 4, &|start, piece: &mut [U]| {
-            simd.vectorize(
-                #[inline(always)]
-                || {
-                    for (row, output) in input[start..].chunks_exact(size).zip(piece.chunks_exact_mut(size)) {
-                        compute(row, output, inputs);
-                    }
-                },
-            );
-        });
-        Ok(())
-    }))
+    Local::rows(size, 4 * size_of::<U>(), move |[input, parameters @ ..], output| {
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                for (row, output) in
+                    cast_slice(input).chunks_exact(size).zip(cast_slice_mut(output).chunks_exact_mut(size))
+                {
+                    compute(row, output, parameters);
+                }
+            },
+        );
+    })
 }
 
 /// As [`by_row`], for floats that are computed in place.
@@ -41,17 +39,17 @@ fn floats<S: Simd>(
     simd: S,
     node: NodeRef<'_>,
     axis: usize,
-    compute: impl Fn(&mut [f32], Inputs<'_>) + Send + Sync + 'static,
-) -> Option<Kernel> {
+    compute: impl Fn(&mut [f32], Parameters<'_>) + Send + Sync + 'static,
+) -> Option<Local> {
     (node.input(0).data_type() == DataType::F32).then_some(())?;
     by_row(
         simd,
         node,
         axis,
         #[inline(always)]
-        move |row, output, inputs| {
+        move |row, output, parameters| {
             output.copy_from_slice(row);
-            compute(output, inputs);
+            compute(output, parameters);
         },
     )
 }
@@ -62,30 +60,15 @@ fn greatest(row: &[f32]) -> f32 {
     fold_lanes(row, f32::NEG_INFINITY, |best, x| if x > best { x } else { best })
 }
 
-pub(crate) fn softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta: f32) -> Option<Kernel> {
+pub(crate) fn softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta: f32) -> Option<Local> {
     let (input_type, output_type) = (node.input(0).data_type(), node.output(0).data_type());
     let Some((scale, _)) = node.input(0).element.per_tensor() else {
-        return floats(
-            simd,
-            node,
-            axis,
-            #[inline(always)]
-            move |row, _| {
-                let greatest = greatest(row);
-                map(
-                    row,
-                    #[inline(always)]
-                    |x| math::exp_of_negative((x - greatest) * beta),
-                );
-                let factor = 1.0 / fold_lanes(row, 0.0, f32::add);
-                map(row, |x| x * factor);
-            },
-        );
+        return float_softmax(simd, node, axis, beta);
     };
     if input_type == DataType::I16 {
         let rule = Softmax16::new(scale, beta);
-        return by_row(simd, node, axis, move |row: &[i16], output: &mut [i16], inputs| {
-            let results = rule.row(row.iter().map(|&x| x.into()), inputs.get(1), inputs.get(2));
+        return by_row(simd, node, axis, move |row: &[i16], output: &mut [i16], parameters| {
+            let results = rule.row(row.iter().map(|&x| x.into()), cast_slice(parameters[0]), cast_slice(parameters[1]));
             output.iter_mut().zip(results).for_each(|(to, value)| *to = value as i16);
         });
     }
@@ -98,7 +81,32 @@ pub(crate) fn softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta: f3
     }))
 }
 
-pub(crate) fn log_softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta: f32) -> Option<Kernel> {
+/// Each pass takes all the rows at hand, so that one row's wait for its total overlaps the work on the next.
+fn float_softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta: f32) -> Option<Local> {
+    let [_, size, 1] = node.input(0).shape.around(axis) else { return None };
+    (node.input(0).data_type() == DataType::F32).then_some(())?;
+    Local::rows(size, 16, move |[input, ..], output| {
+        let (input, output) = (cast_slice::<u8, f32>(input), cast_slice_mut::<u8, f32>(output));
+        simd.vectorize(
+            #[inline(always)]
+            move || {
+                for (row, output) in input.chunks_exact(size).zip(output.chunks_exact_mut(size)) {
+                    let greatest = greatest(row);
+                    for (to, x) in output.iter_mut().zip(row) {
+                        *to = (x - greatest) * beta;
+                    }
+                }
+                map(output, math::exp_of_negative);
+                for row in output.chunks_exact_mut(size) {
+                    let factor = 1.0 / fold_lanes(row, 0.0, f32::add);
+                    map(row, |x| x * factor);
+                }
+            },
+        );
+    })
+}
+
+pub(crate) fn log_softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta: f32) -> Option<Local> {
     floats(
         simd,
         node,
@@ -113,25 +121,25 @@ pub(crate) fn log_softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta
     )
 }
 
-pub(crate) fn layer_norm<S: Simd>(simd: S, node: NodeRef<'_>, epsilon: f32) -> Option<Kernel> {
+pub(crate) fn layer_norm<S: Simd>(simd: S, node: NodeRef<'_>, epsilon: f32) -> Option<Local> {
     floats(
         simd,
         node,
         node.input(0).shape.rank() - 1,
         #[inline(always)]
-        move |row, inputs| {
+        move |row, parameters| {
             normalize_row(row, epsilon);
-            for (value, scale) in row.iter_mut().zip(inputs.get::<f32>(1)) {
+            for (value, scale) in row.iter_mut().zip(cast_slice::<u8, f32>(parameters[0])) {
                 *value *= scale;
             }
-            for (value, bias) in row.iter_mut().zip(inputs.get::<f32>(2)) {
+            for (value, bias) in row.iter_mut().zip(cast_slice::<u8, f32>(parameters[1])) {
                 *value += bias;
             }
         },
     )
 }
 
-pub(crate) fn l2_normalize<S: Simd>(simd: S, node: NodeRef<'_>, epsilon: f32) -> Option<Kernel> {
+pub(crate) fn l2_normalize<S: Simd>(simd: S, node: NodeRef<'_>, epsilon: f32) -> Option<Local> {
     floats(
         simd,
         node,

@@ -32,6 +32,26 @@ pub(crate) fn for_each_piece<T: Send>(
     }
 }
 
+/// As [`for_each_piece`], with a part of some scratch memory that no other running task has.
+pub(crate) fn for_each_piece_with(
+    threads: Threads<'_>,
+    data: &mut [u8],
+    unit: usize,
+    cost: usize,
+    (scratch, room): (&mut [u8], Room),
+    task: &(dyn Fn(usize, &mut [u8], Scratch<'_>) + Sync),
+) {
+    let (total, tasks) = (data.len(), task_count(threads.count(), data.len().saturating_mul(cost)));
+    if tasks == 1 {
+        return task(0, data, Scratch(scratch));
+    }
+    let (len, data) = (total.div_ceil(tasks).next_multiple_of(unit), Shared::new(data));
+    for_each_task(threads, total.div_ceil(len), scratch, room, &|index, scratch| {
+        // SAFETY: each task has its own index, and so its own piece.
+        task(index * len, unsafe { data.slice(index * len..total.min((index + 1) * len)) }, scratch);
+    });
+}
+
 /// Part `index` of `0..total`, cut into `parts` of nearly equal size.
 pub(crate) fn share(total: usize, parts: usize, index: usize) -> Range<usize> {
     total * index / parts..total * (index + 1) / parts

@@ -10,7 +10,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use crate::Kernel;
 use crate::channels::{Fold, Grid, fold_channels, folder};
-use crate::elementwise::{fold_lanes, greater, lesser, map_fold, with_type};
+use crate::elementwise::{fold_lanes, map_fold, with_type};
 use crate::parallel::for_each_piece;
 use crate::simd::Simd;
 
@@ -37,8 +37,10 @@ pub(crate) fn reduce<S: Simd>(simd: S, node: NodeRef<'_>, function: ReduceFuncti
             }
             kernel(simd, sizes, folder(0.0, |x| x, f32::add), move |total| total / divisor)
         }
-        (Max, DataType::F32) => kernel(simd, sizes, folder(f32::NEG_INFINITY, |x| x, greater), |total| total),
-        (Min, DataType::F32) => kernel(simd, sizes, folder(f32::INFINITY, |x| x, lesser), |total| total),
+        (Max, DataType::F32) => kernel(simd, sizes, folder(i32::MIN, ordered, i32::max), unordered),
+        (Min, DataType::F32) => {
+            kernel(simd, sizes, folder(i32::MIN, |x: f32| ordered(-x), i32::max), |key| -unordered(key))
+        }
         (Max, _) => {
             with_type!(data_type, T in [i8, u8, i32] => kernel(simd, sizes, folder(T::MIN, |x| x, T::max), |total| total))
         }
@@ -61,6 +63,18 @@ pub(crate) fn reduce<S: Simd>(simd: S, node: NodeRef<'_>, function: ReduceFuncti
     }
 }
 
+/// An integer that is ordered as the float is, with NaN above all. Their maximum is one quick instruction.
+#[inline(always)]
+fn ordered(x: f32) -> i32 {
+    let bits = x.to_bits() as i32;
+    if x.is_nan() { i32::MAX } else { bits ^ ((bits >> 31) & i32::MAX) }
+}
+
+#[inline(always)]
+fn unordered(key: i32) -> f32 {
+    f32::from_bits((key ^ ((key >> 31) & i32::MAX)) as u32)
+}
+
 /// Folds the middle axis of `[outer, size, inner]`.
 fn kernel<S: Simd, F: Fold>(
     simd: S,
@@ -75,7 +89,13 @@ fn kernel<S: Simd, F: Fold>(
             simd.vectorize(
                 #[inline(always)]
                 || {
-                    if inner == 1 {
+                    // The parts of complex numbers.
+                    if inner == 1 && size == 2 {
+                        for (to, &[a, b]) in piece.iter_mut().zip(input[2 * start..].as_chunks().0) {
+                            *to = finish(fold.combine(fold.term(a), fold.term(b)));
+                        }
+                        return;
+                    } else if inner == 1 {
                         for (to, row) in piece.iter_mut().zip(input[start * size..].chunks_exact(size)) {
                             *to = finish(map_fold(row, fold.start(), |x| fold.term(x), |a, b| fold.combine(a, b)));
                         }

@@ -38,16 +38,12 @@ impl ByteOutput {
         Some(Channel { zero_point: self.zero_point, ..centred_channel(rescale, values)? })
     }
 
-    /// The cheapest mode for these channels.
-    pub(crate) fn mode(&self, rounding: Rounding, channels: &[Channel]) -> u8 {
+    /// The cheapest mode for these channels, given [`Simd::MOST_SHIFT`](crate::simd::Simd::MOST_SHIFT).
+    pub(crate) fn mode(&self, rounding: Rounding, channels: &[Channel], most_shift: i32) -> u8 {
         let rectified = i32::from(self.narrowing.min) >= self.zero_point;
         match signed_mode(rounding) {
-            mode::SIGNED if channels.iter().all(|channel| channel.twice) => {
-                if rectified {
-                    mode::POSITIVE
-                } else {
-                    mode::DOUBLE
-                }
+            mode::SIGNED if channels.iter().all(|channel| channel.twice && channel.shift <= most_shift) => {
+                if rectified { mode::POSITIVE } else { mode::DOUBLE }
             }
             other => other,
         }

@@ -17,6 +17,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     const LANES: usize;
     /// The vectors of filters that a matrix product works on at once: 2 or 4.
     const PANEL: usize;
+    /// [`mode::POSITIVE`] and [`mode::DOUBLE`] take no shift above this.
+    const MOST_SHIFT: i32 = i32::MAX;
 
     /// Calls `work`, which should be `#[inline(always)]`, where the compiler may use these instructions.
     fn vectorize<R>(self, work: impl FnOnce() -> R) -> R;
@@ -37,8 +39,10 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn sub_i32(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// `a * b`, wrapping.
     fn mul_i32(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
-    /// `x >> 2`, with its sign.
-    fn quarter_i32(self, x: Self::Vector) -> Self::Vector;
+    /// `x >> count`, with its sign.
+    fn shift_right(self, x: Self::Vector, count: u32) -> Self::Vector;
+    /// `start + a * factors[0] + b * factors[1]`, wrapping, for `[a, b]` and factors that all fit 16 bits.
+    fn add_products(self, start: Self::Vector, values: [Self::Vector; 2], factors: [i16; 2]) -> Self::Vector;
     /// `a + b` in each half of each lane, wrapping.
     fn add_i16(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// `a - b` in each half of each lane, wrapping.
@@ -47,6 +51,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn look_up(self, table: &[u8; 256], bytes: Self::Vector) -> Self::Vector;
     /// `if condition < 0 { a } else { b }`, as integers.
     fn select_negative(self, condition: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// The lanes of `a` and of `b` in turn.
+    fn zip(self, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2];
     /// The first [`LANES`](Self::LANES) bytes, each in a lane.
     fn widen<const SIGNED: bool>(self, bytes: &[u8]) -> Self::Vector;
 
@@ -84,6 +90,29 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn prefetch(self, address: *const u8);
 }
 
+/// Replaces each byte by its entry in a table.
+pub trait LookUp: Send + Sync {
+    /// In place.
+    fn look_up_all(&self, table: &[u8; 256], bytes: &mut [u8]);
+}
+
+impl<S: Simd> LookUp for S {
+    fn look_up_all(&self, table: &[u8; 256], bytes: &mut [u8]) {
+        self.vectorize(
+            #[inline(always)]
+            || {
+                let (table, mut vectors) = (&{ *table }, bytes.chunks_exact_mut(4 * S::LANES));
+                for vector in &mut vectors {
+                    vector.copy_from_slice(bytemuck::bytes_of(
+                        &self.look_up(table, bytemuck::pod_read_unaligned(vector)),
+                    ));
+                }
+                vectors.into_remainder().iter_mut().for_each(|byte| *byte = table[usize::from(*byte)]);
+            },
+        );
+    }
+}
+
 /// How integers become bytes: they are bounded as int8, and then their bits are flipped.
 #[derive(Clone, Copy, Debug)]
 pub struct Narrowing {
@@ -119,7 +148,7 @@ pub mod mode {
     pub const AWAY: u8 = 2;
     /// A product in f32, with ties to even.
     pub const FLOAT: u8 = 3;
-    /// Every lane rounds doubly, so its shift is above 31.
+    /// Every lane rounds doubly, so its shift is above 31. A result far outside int8 may be any such value of its sign.
     pub const DOUBLE: u8 = 4;
 }
 

@@ -9,6 +9,7 @@ mod detection;
 mod elementwise;
 mod fourier;
 mod gather;
+mod gru;
 mod kernel;
 mod lstm;
 mod movement;
@@ -104,6 +105,7 @@ fn kernel_for(node: NodeRef<'_>) -> Result<Kernel> {
         Op::Fourier { inverse } => fourier::fourier(node, inverse),
         Op::Lstm { .. } => lstm::lstm(node),
         Op::BasicLstmCell => lstm::basic_cell(node),
+        Op::Gru { reset_after } => gru::gru(node, reset_after),
         Op::DetectionPostProcess { .. } => detection::post_process(node),
         Op::Custom { ref name, .. } => Err(Error::unsupported(format!("`{name}` is a custom operator"))),
         _ => Err(kernel::undefined(node)),

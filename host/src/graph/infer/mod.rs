@@ -4,9 +4,9 @@
 
 mod detection;
 mod elementwise;
-mod lstm;
 mod movement;
 mod products;
+mod recurrent;
 mod reductions;
 mod spatial;
 
@@ -28,8 +28,8 @@ pub(super) fn infer(node: NodeRef<'_>, requested: &[ElementType]) -> Result<Vec<
     let input = || node.input(0);
     let outputs = match node.op() {
         Op::TopK { k, .. } => reductions::top_k(input(), *k)?,
-        Op::Lstm { .. } => lstm::lstm(node)?,
-        Op::BasicLstmCell => lstm::basic_cell(node)?,
+        Op::Lstm { .. } => recurrent::lstm(node)?,
+        Op::BasicLstmCell => recurrent::basic_cell(node)?,
         Op::DetectionPostProcess { .. } => detection::post_process(node)?,
         op => vec![match op {
             Op::Unary { function } => elementwise::unary(input(), *function),
@@ -63,6 +63,7 @@ pub(super) fn infer(node: NodeRef<'_>, requested: &[ElementType]) -> Result<Vec<
             Op::L2Normalize { .. } => reductions::l2_normalize(input(), request),
             Op::LocalResponseNorm { before, after, .. } => reductions::local_response(input(), before, after),
             Op::Fourier { .. } => reductions::fourier(input()),
+            Op::Gru { .. } => recurrent::gru(node),
 
             Op::Reshape { shape } => movement::reshape(input(), shape),
             Op::Transpose { permutation } => movement::transpose(input(), permutation),

@@ -4,9 +4,8 @@ use armnn_plugin_api::ops::{BinaryFunction, Bounds, Comparison, Rounding};
 use armnn_plugin_api::{DataType, NodeRef};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use super::zip::{pairwise, zip_bytes};
+use super::local::{Local, pairwise};
 use super::{clamp, greater, lesser, quantized, with_type};
-use crate::Kernel;
 use crate::simd::Simd;
 
 pub(crate) fn binary<S: Simd>(
@@ -15,19 +14,19 @@ pub(crate) fn binary<S: Simd>(
     function: BinaryFunction,
     rounding: Rounding,
     bounds: Bounds,
-) -> Option<Kernel> {
+) -> Option<Local> {
     use BinaryFunction::*;
     let data_type = node.input(0).data_type();
     let (min, max) = bounds.integers(data_type);
     macro_rules! integers {
         ([$($type:ty),+], $function:expr) => {
             with_type!(data_type, T in [$($type),+] => {
-                pairwise(simd, node, move |a: T, b: T| clamp($function(a, b), [min as T, max as T]))
+                pairwise(simd, move |a: T, b: T| clamp($function(a, b), [min as T, max as T]))
             })
         };
     }
     match function {
-        _ if data_type == DataType::F32 => floats(simd, node, function, [bounds.min as f32, bounds.max as f32]),
+        _ if data_type == DataType::F32 => floats(simd, function, [bounds.min as f32, bounds.max as f32]),
         Max => integers!([i8, u8, i16, i32, i64], greater),
         Min => integers!([i8, u8, i16, i32, i64], lesser),
         _ if node.input(0).quantization().is_some() => quantized::binary(simd, node, function, rounding, bounds),
@@ -35,17 +34,17 @@ pub(crate) fn binary<S: Simd>(
         Sub => integers!([i32, i64], T::wrapping_sub),
         Mul => integers!([i32, i64], T::wrapping_mul),
         _ if data_type != DataType::Bool || bounds != Bounds::NONE => None,
-        And => pairwise(simd, node, |a: u8, b| a & b),
-        Or => pairwise(simd, node, |a: u8, b| a | b),
-        Xor => pairwise(simd, node, |a: u8, b| a ^ b),
+        And => pairwise(simd, |a: u8, b| a & b),
+        Or => pairwise(simd, |a: u8, b| a | b),
+        Xor => pairwise(simd, |a: u8, b| a ^ b),
         _ => None,
     }
 }
 
-fn floats<S: Simd>(simd: S, node: NodeRef<'_>, function: BinaryFunction, bounds: [f32; 2]) -> Option<Kernel> {
+fn floats<S: Simd>(simd: S, function: BinaryFunction, bounds: [f32; 2]) -> Option<Local> {
     macro_rules! bounded {
         (|$a:ident, $b:ident| $result:expr) => {
-            pairwise(simd, node, move |$a: f32, $b: f32| clamp($result, bounds))
+            pairwise(simd, move |$a: f32, $b: f32| clamp($result, bounds))
         };
     }
     match function {
@@ -62,7 +61,7 @@ fn floats<S: Simd>(simd: S, node: NodeRef<'_>, function: BinaryFunction, bounds:
     }
 }
 
-pub(crate) fn compare<S: Simd>(simd: S, node: NodeRef<'_>, function: Comparison) -> Option<Kernel> {
+pub(crate) fn compare<S: Simd>(simd: S, node: NodeRef<'_>, function: Comparison) -> Option<Local> {
     // One loop serves every relation: which of less, equal and greater count, and whether to invert that.
     let [less, equal, more, invert]: [u8; 4] = match function {
         Comparison::Equal => [0, 1, 0, 0],
@@ -74,12 +73,12 @@ pub(crate) fn compare<S: Simd>(simd: S, node: NodeRef<'_>, function: Comparison)
         _ => return None,
     };
     with_type!(node.input(0).data_type(), T in [f32, i8, u8, i32, i64] => {
-        pairwise(simd, node, move |a: T, b: T| (u8::from(a < b) & less | u8::from(a == b) & equal | u8::from(a > b) & more) ^ invert)
+        pairwise(simd, move |a: T, b: T| (u8::from(a < b) & less | u8::from(a == b) & equal | u8::from(a > b) & more) ^ invert)
     })
 }
 
-pub(crate) fn select<S: Simd>(simd: S, node: NodeRef<'_>) -> Option<Kernel> {
-    fn of<S: Simd, T: Pod>(simd: S, node: NodeRef<'_>) -> Option<Kernel> {
+pub(crate) fn select<S: Simd>(simd: S, node: NodeRef<'_>) -> Option<Local> {
+    fn of<S: Simd, T: Pod>(simd: S) -> Option<Local> {
         let chunk = move |[condition, a, b]: [&[u8]; 3], output: &mut [u8]| {
             let choices = cast_slice::<u8, T>(a).iter().zip(cast_slice(b)).zip(condition);
             simd.vectorize(
@@ -91,12 +90,12 @@ pub(crate) fn select<S: Simd>(simd: S, node: NodeRef<'_>) -> Option<Kernel> {
                 },
             );
         };
-        zip_bytes(node, 1, Box::new(chunk))
+        Local::zip(1, chunk)
     }
     match node.output(0).data_type().size() {
-        1 => of::<S, u8>(simd, node),
-        2 => of::<S, u16>(simd, node),
-        4 => of::<S, u32>(simd, node),
-        _ => of::<S, u64>(simd, node),
+        1 => of::<S, u8>(simd),
+        2 => of::<S, u16>(simd),
+        4 => of::<S, u32>(simd),
+        _ => of::<S, u64>(simd),
     }
 }

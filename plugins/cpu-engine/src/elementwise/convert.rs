@@ -1,115 +1,105 @@
 //! From one element type to another.
 
+use std::sync::Arc;
+
 use armnn_plugin_api::integer::Rescale;
 use armnn_plugin_api::ops::{Bounds, Rounding, Ties};
-use armnn_plugin_api::sdk::Call;
-use armnn_plugin_api::{DataType, NodeRef, f16};
+use armnn_plugin_api::{DataType, NodeRef, Op, f16};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use super::zip::{each, zip_bytes};
-use super::{quantized, round_away, to_integer, with_type};
-use crate::Kernel;
-use crate::parallel::for_each_piece;
-use crate::simd::Simd;
+use super::local::{Local, each};
+use super::{Map, quantized, round_away, to_integer, with_type};
+use crate::simd::{LookUp, Simd};
 
-pub(crate) fn cast<S: Simd>(simd: S, node: NodeRef<'_>) -> Option<Kernel> {
+pub(crate) fn cast<S: Simd>(simd: S, node: NodeRef<'_>) -> Option<Local> {
     match (node.input(0).data_type(), node.output(0).data_type()) {
-        (from, to) if from == to => {
-            zip_bytes(node, 1, Box::new(|[input]: [&[u8]; 1], output| output.copy_from_slice(input)))
-        }
-        (DataType::F16, DataType::F32) => each(simd, node, f16::to_f32),
-        (DataType::F32, DataType::F16) => each(simd, node, f16::from_f32),
-        (DataType::F32, DataType::U8) => each(simd, node, |x: f32| to_integer(x.trunc(), [0.0, 255.0]) as u8),
+        (from, to) if from == to => Local::zip(1, |[input], output| output.copy_from_slice(input)),
+        (DataType::F16, DataType::F32) => each(simd, f16::to_f32),
+        (DataType::F32, DataType::F16) => each(simd, f16::from_f32),
+        (DataType::F32, DataType::U8) => each(simd, |x: f32| to_integer(x.trunc(), [0.0, 255.0]) as u8),
+        (DataType::F32, DataType::I8) => each(simd, |x: f32| to_integer(x.trunc(), [-128.0, 127.0]) as i8),
         (from, DataType::Bool) => {
-            with_type!(from, T in [f32, i32, i64] => each(simd, node, |x: T| u8::from(x != 0 as T)))
+            with_type!(from, T in [f32, i32, i64] => each(simd, |x: T| u8::from(x != 0 as T)))
         }
         (from, to) => {
             let from = if from == DataType::Bool { DataType::U8 } else { from };
-            with_type!(from, T in [f32, i8, u8, i16, i32, i64] => with_type!(to, U in [f32, u8, i32, i64] => each(simd, node, |x: T| x as U)))
+            with_type!(from, T in [f32, i8, u8, i16, i32, i64] => with_type!(to, U in [f32, u8, i32, i64] => each(simd, |x: T| x as U)))
         }
     }
 }
 
-pub(crate) fn quantize<S: Simd>(simd: S, node: NodeRef<'_>, ties: Ties) -> Option<Kernel> {
+pub(crate) fn quantize<S: Simd>(simd: S, node: NodeRef<'_>, ties: Ties) -> Option<Local> {
     let (scale, zero) = node.output(0).element.per_tensor().filter(|_| node.input(0).data_type() == DataType::F32)?;
     with_type!(node.output(0).data_type(), T in [i8, u8, i16] => {
         let bounds = [T::MIN, T::MAX].map(|limit| (i32::from(limit) - zero) as f32);
         match ties {
-            Ties::Away => each(simd, node, move |x: f32| (to_integer(round_away(x / scale), bounds) + zero) as T),
-            Ties::Even => each(simd, node, move |x: f32| (to_integer((x / scale).round_ties_even(), bounds) + zero) as T),
+            Ties::Away => each(simd, move |x: f32| (to_integer(round_away(x / scale), bounds) + zero) as T),
+            Ties::Even => each(simd, move |x: f32| (to_integer((x / scale).round_ties_even(), bounds) + zero) as T),
             _ => None,
         }
     })
 }
 
-pub(crate) fn dequantize<S: Simd>(simd: S, node: NodeRef<'_>) -> Option<Kernel> {
+pub(crate) fn dequantize<S: Simd>(simd: S, node: NodeRef<'_>) -> Option<Local> {
     let (scale, zero) = node.input(0).element.per_tensor().filter(|_| node.output(0).data_type() == DataType::F32)?;
-    with_type!(node.input(0).data_type(), T in [i8, u8, i16] => each(simd, node, move |x: T| (i32::from(x) - zero) as f32 * scale))
+    with_type!(node.input(0).data_type(), T in [i8, u8, i16] => each(simd, move |x: T| (i32::from(x) - zero) as f32 * scale))
 }
 
-pub(crate) fn requantize<S: Simd>(simd: S, node: NodeRef<'_>, rounding: Rounding) -> Option<Kernel> {
+pub(crate) fn requantize<S: Simd>(simd: S, node: NodeRef<'_>, rounding: Rounding) -> Option<Local> {
     let (from, to) = (&node.input(0).element, &node.output(0).element);
     let ((from_scale, from_zero), (to_scale, to_zero)) = (from.per_tensor()?, to.per_tensor()?);
     let (rescale, (min, max)) = (Rescale::between(from_scale, to_scale, rounding), Bounds::NONE.integers(to.data_type));
-    let flips = [from.data_type, to.data_type].map(DataType::size) == [1, 1] && from.data_type != to.data_type;
-    if flips && from_scale == to_scale && (from_zero - to_zero).abs() == 128 {
-        return each(simd, node, |byte: u8| byte ^ 0x80);
+    let flip = if from.data_type == to.data_type { 0 } else { 0x80 };
+    let are_bytes = [from.data_type, to.data_type].map(DataType::size) == [1, 1];
+    let offset = if from.data_type == DataType::U8 { from_zero - to_zero } else { to_zero - from_zero };
+    if are_bytes && from_scale == to_scale && offset == i32::from(flip) {
+        return each(simd, move |byte: u8| byte ^ flip);
     }
     let exact =
         move |stored: i32| (i64::from(rescale.apply((stored - from_zero).into())) + i64::from(to_zero)).clamp(min, max);
     quantized::requantize(simd, node, &rescale).or_else(|| {
         with_type!(from.data_type, T in [i8, u8, i16] => with_type!(to.data_type, U in [i8, u8, i16] => {
-            each(simd, node, move |x: T| exact(x.into()) as U)
+            each(simd, move |x: T| exact(x.into()) as U)
         }))
     })
 }
 
-/// `signed` inputs index the table from its middle.
-fn byte_table<S: Simd>(simd: S, signed: bool) -> Kernel {
-    Box::new(move |mut call: Call<'_>| {
-        let (input, mut table) = (call.inputs.bytes(0), [0; 256]);
-        table.copy_from_slice(call.inputs.bytes(1));
-        table.rotate_left(if signed { 128 } else { 0 });
-        for_each_piece(call.threads, call.outputs.bytes(0), 64, 1, &|start, piece: &mut [u8]| {
-            simd.vectorize(
-                #[inline(always)]
-                || {
-                    let mut sources = input[start..][..piece.len()].chunks_exact(4 * S::LANES);
-                    let mut targets = piece.chunks_exact_mut(4 * S::LANES);
-                    for (to, from) in (&mut targets).zip(&mut sources) {
-                        to.copy_from_slice(bytemuck::bytes_of(
-                            &simd.look_up(&table, bytemuck::pod_read_unaligned(from)),
-                        ));
-                    }
-                    targets
-                        .into_remainder()
-                        .iter_mut()
-                        .zip(sources.remainder())
-                        .for_each(|(to, &from)| *to = table[usize::from(from)]);
-                },
-            );
-        });
-        Ok(())
-    })
+/// The least value comes first among the entries, so a signed one is looked up with its top bit flipped.
+fn by_bits(entries: &[u8], data_type: DataType) -> [u8; 256] {
+    let (mut table, middle) = ([0; 256], if data_type == DataType::I8 { 128 } else { 0 });
+    table[..128].copy_from_slice(&entries[middle..][..128]);
+    table[128..].copy_from_slice(&entries[128 - middle..][..128]);
+    table
 }
 
-pub(crate) fn table<S: Simd>(simd: S, node: NodeRef<'_>) -> Option<Kernel> {
-    fn of<T: Pod + Into<usize> + Sync, U: Pod + Send + Sync>(flip: usize) -> Option<Kernel> {
-        Some(Box::new(move |mut call: Call<'_>| {
-            let (input, table) = (cast_slice::<u8, T>(call.inputs.bytes(0)), cast_slice::<u8, U>(call.inputs.bytes(1)));
+/// A constant table from bytes to bytes, as a map.
+pub(crate) fn byte_map(tables: &Arc<dyn LookUp>, node: NodeRef<'_>) -> Option<Map> {
+    let data_type = node.input(0).data_type();
+    (*node.op() == Op::Table && data_type.size() == 1 && node.output(0).data_type().size() == 1).then_some(())?;
+    let (tables, table) = (tables.clone(), by_bits(node.constant(1)?.bytes(), data_type));
+    Some(Arc::new(move |bytes, _| tables.look_up_all(&table, bytes)))
+}
+
+pub(crate) fn table(tables: &Arc<dyn LookUp>, node: NodeRef<'_>) -> Option<Local> {
+    fn of<T: Pod + Into<usize>, U: Pod>(flip: usize) -> Option<Local> {
+        Local::rows(1, 2, move |[input, table, _], output| {
             let last = (1 << (8 * size_of::<T>())) - 1;
-            for_each_piece(call.threads, cast_slice_mut(call.outputs.bytes(0)), 64, 2, &|start, piece: &mut [U]| {
-                let (table, flip) = (&table[..=last], flip & last);
-                piece.iter_mut().zip(&input[start..]).for_each(|(to, &from)| *to = table[(from.into() ^ flip) & last]);
-            });
-            Ok(())
-        }))
+            let (table, flip) = (&cast_slice::<u8, U>(table)[..=last], flip & last);
+            for (to, &from) in cast_slice_mut(output).iter_mut().zip(cast_slice::<u8, T>(input)) {
+                *to = table[(from.into() ^ flip) & last];
+            }
+        })
     }
-    // The least value comes first, so a signed one is looked up with its top bit flipped.
     let data_type = node.input(0).data_type();
     let flip = data_type.integer_range()?.0.unsigned_abs() as usize;
     match (data_type.size(), node.output(0).data_type().size()) {
-        (1, 1) => Some(byte_table(simd, flip > 0)),
+        (1, 1) => {
+            let tables = tables.clone();
+            Local::rows(1, 1, move |[input, entries, _], output| {
+                output.copy_from_slice(input);
+                tables.look_up_all(&by_bits(entries, data_type), output);
+            })
+        }
         (1, 2) => of::<u8, u16>(flip),
         (1, 4) => of::<u8, u32>(flip),
         (2, 1) => of::<u16, u8>(flip),

@@ -1,15 +1,19 @@
 //! Operators that compute each element alone.
 
 mod binary;
+mod chain;
 mod convert;
+mod linear;
+mod local;
 pub(crate) mod math;
 mod quantized;
 mod unary;
-mod zip;
 
 pub(crate) use binary::{binary, compare, select};
-pub(crate) use convert::{cast, dequantize, quantize, requantize, table};
-pub(crate) use unary::{FloatFunction, FloatMap, bound, float_map, unary};
+pub(crate) use chain::Chain;
+pub(crate) use convert::{byte_map, cast, dequantize, quantize, requantize, table};
+pub(crate) use local::Local;
+pub(crate) use unary::{FloatFunction, Map, bound, float_map, unary};
 
 /// Expands to `$body` with `$name` standing for the Rust type of a data type among those listed, and else to `None`.
 macro_rules! with_type {

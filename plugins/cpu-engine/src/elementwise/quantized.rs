@@ -5,11 +5,11 @@ use armnn_plugin_api::integer::{AddRule, PreluRule, Rescale, SquaredDifferenceRu
 use armnn_plugin_api::ops::{BinaryFunction, Bounds, Rounding};
 use armnn_plugin_api::{DataType, NodeRef};
 
+use super::linear::{LOW_BITS, LinearSum, Stored};
+use super::local::{Local, pairwise};
 use super::with_type;
-use super::zip::{pairwise, zip_bytes};
-use crate::Kernel;
 use crate::rescale::{ByteOutput, centred_channel};
-use crate::simd::{Channel, Simd, mode};
+use crate::simd::{Channel, Narrowing, Simd, mode};
 
 /// The greatest magnitude of a centred byte.
 const REACH: i64 = 255;
@@ -22,7 +22,7 @@ pub(super) fn binary<S: Simd>(
     function: BinaryFunction,
     rounding: Rounding,
     bounds: Bounds,
-) -> Option<Kernel> {
+) -> Option<Local> {
     let [(a_scale, a_zero), (b_scale, b_zero)] =
         [node.input(0).element.per_tensor()?, node.input(1).element.per_tensor()?];
     let (scales, (scale, zero), data_type) =
@@ -31,7 +31,7 @@ pub(super) fn binary<S: Simd>(
     macro_rules! scalar {
         ($rule:expr) => {{
             let rule = $rule;
-            with_type!(data_type, T in [i8, u8, i16] => pairwise(simd, node, move |a: T, b: T| {
+            with_type!(data_type, T in [i8, u8, i16] => pairwise(simd, move |a: T, b: T| {
                 let centred: i32 = rule(i32::from(a) - a_zero, i32::from(b) - b_zero);
                 (i64::from(centred) + i64::from(zero)).clamp(min, max) as T
             }))
@@ -47,7 +47,9 @@ pub(super) fn binary<S: Simd>(
                 if function == BinaryFunction::Add { 1 } else { -1 },
             );
             let exact = move |a, b| rule.output.apply(rule.operand(0, a) + sign * rule.operand(1, b));
-            vectors.and_then(|vectors| vectors.add(&rule, sign < 0)).or_else(|| scalar!(exact))
+            vectors
+                .and_then(|vectors| vectors.linear_sum(&rule, sign as i32).or_else(|| vectors.add(&rule, sign as i32)))
+                .or_else(|| scalar!(exact))
         }
         BinaryFunction::Mul => {
             let rescale = mul_rescale(scales, scale, rounding);
@@ -67,7 +69,7 @@ pub(super) fn binary<S: Simd>(
 }
 
 /// Takes 8-bit values to another scale, if vectors can.
-pub(super) fn requantize<S: Simd>(simd: S, node: NodeRef<'_>, rescale: &Rescale) -> Option<Kernel> {
+pub(super) fn requantize<S: Simd>(simd: S, node: NodeRef<'_>, rescale: &Rescale) -> Option<Local> {
     let output = ByteOutput::new(&node.output(0).element, Bounds::NONE)?;
     let fits =
         node.input(0).data_type().size() == 1 && matches!(rescale.rounding(), Rounding::Double | Rounding::Single);
@@ -95,51 +97,65 @@ impl<S: Simd> Vectors<'_, S> {
         self.output.channel(rescale, -reach..=reach).map(Self::uniform)
     }
 
-    fn add(&self, rule: &AddRule, subtract: bool) -> Option<Kernel> {
-        assert_eq!(rule.headroom, HEADROOM);
-        // The input with the larger scale is just halved.
-        let (halved, reach) = (usize::from(rule.inputs[0].real() != 0.5), REACH << HEADROOM);
-        let channels = [
-            centred_channel(&rule.inputs[1 - halved], -reach..=reach)?,
-            self.output.channel(&rule.output, -reach..=reach)?,
-        ];
-        let mut factors = [1, if subtract { -1 } else { 1 }];
-        factors.rotate_left(halved);
-        match (channels.iter().all(|channel| channel.twice), halved) {
-            (true, 0) => self.add_in::<{ mode::DOUBLE }, 0>(channels, factors),
-            (true, _) => self.add_in::<{ mode::DOUBLE }, 1>(channels, factors),
-            (false, 0) => self.add_in::<{ mode::SIGNED }, 0>(channels, factors),
-            (false, _) => self.add_in::<{ mode::SIGNED }, 1>(channels, factors),
-        }
-    }
-
-    /// `signs` are those of the halved input, and of the other.
-    fn add_in<const MODE: u8, const HALVED: usize>(&self, channels: [Channel; 2], signs: [i32; 2]) -> Option<Kernel> {
-        let (simd, [scaled, last]) = (self.simd, channels.map(|channel| S::scaler(&vec![channel; S::LANES], MODE)));
-        self.kernel(
+    /// `sign` is that of the second input.
+    fn linear_sum(&self, rule: &AddRule, sign: i32) -> Option<Local> {
+        // Finding the form costs as much as adding some ten times this many elements.
+        (self.node.output(0).shape.element_count() >= 1 << 10).then_some(())?;
+        let (simd, least) = (self.simd, if self.node.input(0).data_type() == DataType::I8 { -128 } else { 0 });
+        let input =
+            |port| Stored { least, greatest: least + 255, zero_point: self.node.input(port).element.zero_point() };
+        let ByteOutput { narrowing, zero_point } = self.output;
+        let output = Stored { least: narrowing.min.into(), greatest: narrowing.max.into(), zero_point };
+        let LinearSum { factors, start, shift } = LinearSum::new(rule, sign, [input(0), input(1)], output)?;
+        self.on_stored(
             #[inline(always)]
-            move |inputs: [_; 2]| {
-                let coarse = simd.mul_i32(inputs[HALVED], simd.splat(1 << (HEADROOM - 1)));
-                let fine = simd.scale::<MODE>(simd.mul_i32(inputs[1 - HALVED], simd.splat(1 << HEADROOM)), &scaled);
-                let sum = match signs {
-                    [1, 1] => simd.add_i32(coarse, fine),
-                    [1, _] => simd.sub_i32(coarse, fine),
-                    _ => simd.sub_i32(fine, coarse),
-                };
-                simd.scale::<MODE>(sum, &last)
+            move |inputs| {
+                let high = simd.add_products(simd.splat(start[0] as u32), inputs, factors[0]);
+                let low = simd.add_products(simd.splat(start[1] as u32), inputs, factors[1]);
+                simd.shift_right(simd.add_i32(high, simd.shift_right(low, LOW_BITS)), shift)
             },
         )
     }
 
-    fn multiply(&self, rescale: &Rescale) -> Option<Kernel> {
-        let (simd, scaler) = (self.simd, self.last(rescale, REACH * REACH)?);
+    fn add(&self, rule: &AddRule, sign: i32) -> Option<Local> {
+        assert_eq!(rule.headroom, HEADROOM);
+        // The input with the larger scale is just halved.
+        let (halved, reach) = (usize::from(rule.inputs[0].real() != 0.5), REACH << HEADROOM);
+        let scaled = Self::uniform(centred_channel(&rule.inputs[1 - halved], -reach..=reach)?);
+        let (simd, last) = (self.simd, self.last(&rule.output, reach)?);
         self.kernel(
             #[inline(always)]
-            move |[a, b]| simd.scale::<{ mode::SIGNED }>(simd.mul_i32(a, b), &scaler),
+            move |[a, b]| {
+                let (coarse, fine) = if halved == 0 { (a, b) } else { (b, a) };
+                let coarse = simd.mul_i32(coarse, simd.splat(1 << (HEADROOM - 1)));
+                let fine = simd.scale::<{ mode::SIGNED }>(simd.mul_i32(fine, simd.splat(1 << HEADROOM)), &scaled);
+                let sum = match (sign, halved) {
+                    (1, _) => simd.add_i32(coarse, fine),
+                    (_, 0) => simd.sub_i32(coarse, fine),
+                    _ => simd.sub_i32(fine, coarse),
+                };
+                simd.scale::<{ mode::SIGNED }>(sum, &last)
+            },
         )
     }
 
-    fn prelu(&self, rule: &PreluRule) -> Option<Kernel> {
+    fn multiply(&self, rescale: &Rescale) -> Option<Local> {
+        let channels = vec![self.output.channel(rescale, -REACH * REACH..=REACH * REACH)?; S::LANES];
+        match self.output.mode(rescale.rounding(), &channels, S::MOST_SHIFT) {
+            mode::SIGNED => self.multiply_in::<{ mode::SIGNED }>(&channels),
+            _ => self.multiply_in::<{ mode::DOUBLE }>(&channels),
+        }
+    }
+
+    fn multiply_in<const MODE: u8>(&self, channels: &[Channel]) -> Option<Local> {
+        let (simd, scaler) = (self.simd, S::scaler(channels, MODE));
+        self.kernel(
+            #[inline(always)]
+            move |[a, b]| simd.scale::<MODE>(simd.mul_i32(a, b), &scaler),
+        )
+    }
+
+    fn prelu(&self, rule: &PreluRule) -> Option<Local> {
         let (simd, above, below) =
             (self.simd, self.last(&rule.positive, REACH)?, self.last(&rule.negative, REACH * REACH)?);
         self.kernel(
@@ -155,42 +171,71 @@ impl<S: Simd> Vectors<'_, S> {
     fn kernel<const N: usize>(
         &self,
         function: impl Fn([S::Vector; N]) -> S::Vector + Copy + Send + Sync + 'static,
-    ) -> Option<Kernel> {
-        let (simd, narrowing, signed) =
-            (self.simd, self.output.narrowing, self.node.input(0).data_type() == DataType::I8);
+    ) -> Option<Local> {
         let zeros: [u32; N] = std::array::from_fn(|port| self.node.input(port).element.zero_point() as u32);
-        let chunk = move |inputs: [&[u8]; N], output: &mut [u8]| {
-            simd.vectorize(
-                #[inline(always)]
-                move || {
-                    let block = 4 * S::LANES;
-                    let mut padded = [[0; 64]; N];
-                    for (number, output) in output.chunks_mut(block).enumerate() {
-                        let mut sources: [&[u8]; N] = std::array::from_fn(|port| &inputs[port][number * block..]);
-                        if output.len() < block {
-                            padded
-                                .iter_mut()
-                                .zip(sources)
-                                .for_each(|(to, from)| to[..from.len()].copy_from_slice(from));
-                            sources = std::array::from_fn(|port| &padded[port][..]);
+        let simd = self.simd;
+        self.on_stored(
+            #[inline(always)]
+            move |mut operands: [_; N]| {
+                for (operand, zero) in operands.iter_mut().zip(zeros) {
+                    *operand = simd.sub_i32(*operand, simd.splat(zero));
+                }
+                function(operands)
+            },
+        )
+    }
+
+    /// As [`kernel`](Self::kernel), with inputs as they are stored.
+    fn on_stored<const N: usize>(
+        &self,
+        function: impl Fn([S::Vector; N]) -> S::Vector + Copy + Send + Sync + 'static,
+    ) -> Option<Local> {
+        let (simd, narrowing) = (self.simd, self.output.narrowing);
+        match self.node.input(0).data_type() {
+            DataType::I8 => {
+                Local::zip(2, move |inputs, output| apply::<S, N, true>(simd, inputs, output, narrowing, function))
+            }
+            _ => Local::zip(2, move |inputs, output| apply::<S, N, false>(simd, inputs, output, narrowing, function)),
+        }
+    }
+}
+
+fn apply<S: Simd, const N: usize, const SIGNED: bool>(
+    simd: S,
+    inputs: [&[u8]; N],
+    output: &mut [u8],
+    narrowing: Narrowing,
+    function: impl Fn([S::Vector; N]) -> S::Vector + Copy,
+) {
+    let (block, mut padded) = (4 * S::LANES, [[0; 64]; N]);
+    let (whole, rest) = output.split_at_mut(output.len() / block * block);
+    let blocks = |inputs: [&[u8]; N], output: &mut [u8]| {
+        simd.vectorize(
+            #[inline(always)]
+            move || {
+                // Copies, which the compiler can keep in registers.
+                let (function, narrowing, block) = (function, narrowing, 4 * S::LANES);
+                let inputs: [&[u8]; N] = std::array::from_fn(|port| &inputs[port][..output.len()]);
+                for (number, output) in output.chunks_exact_mut(block).enumerate() {
+                    let mut results = [simd.splat(0); 4];
+                    for (index, result) in results.iter_mut().enumerate() {
+                        let mut operands = [simd.splat(0); N];
+                        for (operand, input) in operands.iter_mut().zip(inputs) {
+                            *operand = simd.widen::<SIGNED>(&input[number * block..][..block][index * S::LANES..]);
                         }
-                        let mut results = [simd.splat(0); 4];
-                        for (index, result) in results.iter_mut().enumerate() {
-                            let mut operands = [simd.splat(0); N];
-                            for port in 0..N {
-                                let bytes = &sources[port][..block][index * S::LANES..];
-                                let stored =
-                                    if signed { simd.widen::<true>(bytes) } else { simd.widen::<false>(bytes) };
-                                operands[port] = simd.sub_i32(stored, simd.splat(zeros[port]));
-                            }
-                            *result = function(operands);
-                        }
-                        // SAFETY: the pointer and the count are those of one slice.
-                        unsafe { simd.store_bytes([output.as_mut_ptr()], output.len(), results, narrowing) };
+                        *result = function(operands);
                     }
-                },
-            );
-        };
-        zip_bytes(self.node, 2, Box::new(chunk))
+                    // SAFETY: the slice has a whole block.
+                    unsafe { simd.store_bytes([output.as_mut_ptr()], block, results, narrowing) };
+                }
+            },
+        );
+    };
+    blocks(inputs, whole);
+    if !rest.is_empty() {
+        let mut last = [0; 64];
+        padded.iter_mut().zip(inputs).for_each(|(to, from)| to[..rest.len()].copy_from_slice(&from[whole.len()..]));
+        blocks(padded.each_ref().map(|input| &input[..]), &mut last[..block]);
+        rest.copy_from_slice(&last[..rest.len()]);
     }
 }

@@ -8,6 +8,8 @@ mod requantize;
 mod sliding;
 mod stage;
 mod transforms;
+mod transpose;
+mod wide;
 
 use std::sync::Arc;
 
@@ -17,10 +19,11 @@ pub(crate) use lanes::{LaneRow, place};
 pub(crate) use requantize::Requantize;
 use sliding::Slider;
 pub(crate) use sliding::{MOST_TAPS, Sliding, SlidingRow};
-pub(crate) use stage::Stage;
+pub(crate) use stage::{Stage, interleave};
 pub(crate) use transforms::{Form, Patch, Tile, Transforms};
+pub(crate) use wide::{Narrow, Rows, Wide};
 
-use crate::simd::{ChannelDot, Dot, LaneDot};
+use crate::simd::{ChannelDot, Dot, LaneDot, LookUp, Simd};
 
 /// The kernels of one processor.
 #[derive(Clone)]
@@ -28,6 +31,8 @@ pub struct Kernels {
     pub(crate) lanes: usize,
     /// In vectors.
     pub(crate) panel: usize,
+    /// As [`Simd::MOST_SHIFT`].
+    pub(crate) most_shift: i32,
     pub(crate) float: Arc<dyn Gemm>,
     /// int16 by int16, which serves every integer type.
     pub(crate) words: Arc<dyn Gemm>,
@@ -42,13 +47,15 @@ pub struct Kernels {
     pub(crate) sliding_bytes: Option<Arc<dyn Sliding>>,
     pub(crate) transforms: Arc<dyn Transforms>,
     pub(crate) requantize: Arc<dyn Requantize>,
+    pub(crate) tables: Arc<dyn LookUp>,
+    pub(crate) wide: Arc<dyn Wide>,
     pub(crate) stage: Arc<dyn Stage>,
 }
 
 impl Kernels {
     /// The kernels that follow from a processor's inner loops.
-    pub fn new(
-        float: impl LaneDot<Input = f32, Weight = f32>,
+    pub fn new<F: LaneDot<Input = f32, Weight = f32>>(
+        float: F,
         words: impl ChannelDot<2, Input = i16, Weight = i16>,
         compact_words: impl Dot<Input = i16, Weight = i8>,
     ) -> Self {
@@ -56,6 +63,7 @@ impl Kernels {
         Self {
             lanes,
             panel,
+            most_shift: F::Simd::MOST_SHIFT,
             float: Arc::new(float),
             words: Arc::new(words),
             compact_words: Arc::new(compact_words),
@@ -67,6 +75,8 @@ impl Kernels {
             sliding_bytes: None,
             transforms: Arc::new(float.simd()),
             requantize: Arc::new(float.simd()),
+            tables: Arc::new(float.simd()),
+            wide: Arc::new(float.simd()),
             stage: Arc::new(float.simd()),
         }
     }
@@ -84,6 +94,11 @@ impl Kernels {
     /// Replaces the product of float matrices.
     pub fn with_floats(self, float: impl Dot<Input = f32>) -> Self {
         Self { float: Arc::new(float), ..self }
+    }
+
+    /// Replaces the look-up of bytes.
+    pub fn with_tables(self, tables: impl LookUp + 'static) -> Self {
+        Self { tables: Arc::new(tables), ..self }
     }
 
     /// The channels that a depthwise convolution works on at once.

@@ -3,27 +3,18 @@
 
 use std::array;
 
+use super::Rows;
 use crate::simd::{Channel, Narrowing, Simd, mode};
 
 pub(crate) trait Requantize: Send + Sync {
     /// The scalers for whole vectors of channels.
     fn scalers(&self, channels: &[Channel], mode: u8) -> Vec<u8>;
 
-    /// Writes `columns` bytes at each target. `sums` has a row of whole vectors for each, `stride` lanes apart.
+    /// Writes `columns` bytes at each target. Each row of sums is whole vectors.
     ///
     /// # Safety
     /// Those bytes must be valid to write, and be no other thread's.
-    #[allow(clippy::too_many_arguments)]
-    unsafe fn requantize(
-        &self,
-        sums: &[i32],
-        stride: usize,
-        columns: usize,
-        scalers: (&[u8], u8),
-        narrowing: Narrowing,
-        output: *mut u8,
-        targets: &[usize],
-    );
+    unsafe fn requantize(&self, rows: Rows<'_>, scalers: (&[u8], u8), narrowing: Narrowing);
 }
 
 impl<S: Simd> Requantize for S {
@@ -32,16 +23,8 @@ impl<S: Simd> Requantize for S {
         bytemuck::cast_slice(&scalers).to_vec()
     }
 
-    unsafe fn requantize(
-        &self,
-        sums: &[i32],
-        stride: usize,
-        columns: usize,
-        (scalers, mode): (&[u8], u8),
-        narrowing: Narrowing,
-        output: *mut u8,
-        targets: &[usize],
-    ) {
+    unsafe fn requantize(&self, rows: Rows<'_>, (scalers, mode): (&[u8], u8), narrowing: Narrowing) {
+        let Rows { sums, stride, columns, output, targets } = rows;
         let vectors = columns.div_ceil(S::LANES);
         assert!(vectors * S::LANES <= stride && targets.len() * stride <= sums.len());
         let mut done = 0;

@@ -1,5 +1,8 @@
 //! Copies inputs into the forms that the kernels read.
 
+use bytemuck::Pod;
+
+use super::transpose::transpose;
 use crate::simd::Simd;
 
 pub(crate) trait Stage: Send + Sync {
@@ -8,6 +11,12 @@ pub(crate) trait Stage: Send + Sync {
 
     /// Turns int8 into uint8, or back.
     fn flip(&self, source: &[u8], target: &mut [u8]);
+
+    /// Multiplies each pixel's channels by those of a gate.
+    fn gate(&self, source: &[f32], gate: &[f32], target: &mut [f32]);
+
+    /// As [`transpose`].
+    fn transpose(&self, source: (&[u32], usize), target: (&mut [u32], usize), shape: [usize; 2]);
 }
 
 impl<S: Simd> Stage for S {
@@ -24,6 +33,50 @@ impl<S: Simd> Stage for S {
             #[inline(always)]
             || convert(source, target, |byte| byte ^ 0x80),
         );
+    }
+
+    fn gate(&self, source: &[f32], gate: &[f32], target: &mut [f32]) {
+        self.vectorize(
+            #[inline(always)]
+            || {
+                for (to, from) in target.chunks_exact_mut(gate.len()).zip(source.chunks_exact(gate.len())) {
+                    for ((to, from), gate) in to.iter_mut().zip(from).zip(gate) {
+                        *to = from * gate;
+                    }
+                }
+            },
+        );
+    }
+
+    fn transpose(&self, source: (&[u32], usize), (target, pitch): (&mut [u32], usize), [rows, columns]: [usize; 2]) {
+        if pitch == rows && (2..=4).contains(&rows) {
+            let target = &mut target[..rows * columns];
+            return self.vectorize(
+                #[inline(always)]
+                || interleave(source.0, source.1, target, rows),
+            );
+        }
+        transpose(*self, source, (target, pitch), [rows, columns]);
+    }
+}
+
+/// Makes pixels of the 2 to 4 planes of a channels-first image, which are `stride` apart.
+#[inline(always)]
+pub(crate) fn interleave<T: Pod>(source: &[T], stride: usize, target: &mut [T], planes: usize) {
+    #[inline(always)]
+    fn of<T: Pod, const PLANES: usize>(source: &[T], stride: usize, target: &mut [T]) {
+        let pixels = target.as_chunks_mut::<PLANES>().0;
+        let planes: [&[T]; PLANES] = std::array::from_fn(|plane| &source[plane * stride..][..pixels.len()]);
+        for index in 0..pixels.len() {
+            for plane in 0..PLANES {
+                pixels[index][plane] = planes[plane][index];
+            }
+        }
+    }
+    match planes {
+        2 => of::<T, 2>(source, stride, target),
+        3 => of::<T, 3>(source, stride, target),
+        _ => of::<T, 4>(source, stride, target),
     }
 }
 

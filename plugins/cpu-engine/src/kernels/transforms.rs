@@ -231,7 +231,7 @@ unsafe fn gather<S: Simd, const SIDE: usize, const FLOAT: bool>(simd: S, tile: &
                             let mut result = if FLOAT {
                                 simd.add_f32(sum, start)
                             } else {
-                                simd.add_i32(simd.quarter_i32(sum), start)
+                                simd.add_i32(simd.shift_right(sum, 2), start)
                             };
                             if FLOAT && !epilogue.residual.is_null() {
                                 result = simd.add_f32(result, simd.load_part(epilogue.residual.add(place), count));

@@ -57,6 +57,19 @@ pub(super) fn scatter_nd(node: NodeRef<'_>) -> Kernel {
     let depth = indices.shape[indices.shape.rank() - 1];
     let (sizes, wide) = (input.shape[..depth].to_vec(), indices.data_type() == DataType::I64);
     let slice = inner_bytes(input.shape, depth, input.data_type().size());
+    if let Some(runs) = node.constant(1).and_then(|data| runs(data.bytes(), wide, &sizes, slice)) {
+        return Box::new(move |mut call: Call<'_>| {
+            let (mut updates, output) = (call.inputs.bytes(2), call.outputs.bytes(0));
+            if runs[..] != [(0, output.len())] {
+                output.copy_from_slice(call.inputs.bytes(0));
+            }
+            for &(start, len) in &runs {
+                copy_bytes(updates, &mut output[start..][..len]);
+                updates = &updates[len..];
+            }
+            Ok(())
+        });
+    }
     Box::new(move |mut call: Call<'_>| {
         let (indices, output) = (call.inputs.bytes(1), call.outputs.bytes(0));
         output.copy_from_slice(call.inputs.bytes(0));
@@ -65,6 +78,19 @@ pub(super) fn scatter_nd(node: NodeRef<'_>) -> Kernel {
         }
         Ok(())
     })
+}
+
+/// The start and length of each run of bytes that the indices name. Exporters list a slice's elements one by one.
+fn runs(indices: &[u8], wide: bool, sizes: &[usize], slice: usize) -> Option<Vec<(usize, usize)>> {
+    let mut runs = Vec::new();
+    for row in 0..indices.len().checked_div(sizes.len() * if wide { 8 } else { 4 })? {
+        let next = addressed(indices, wide, row, sizes).ok()? * slice;
+        match runs.last_mut() {
+            Some((start, len)) if *start + *len == next => *len += slice,
+            _ => runs.push((next, slice)),
+        }
+    }
+    Some(runs)
 }
 
 /// The number of the slice that a row of indices names, along axes of these sizes.

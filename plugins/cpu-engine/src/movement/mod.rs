@@ -4,19 +4,22 @@ mod gather;
 mod pad;
 mod view;
 
+use std::sync::Arc;
+
 use armnn_plugin_api::ops::ScatterFunction;
 use armnn_plugin_api::sdk::Call;
 use armnn_plugin_api::{NodeRef, Op, Shape, TensorInfo};
 pub(crate) use view::View;
 
 use crate::Kernel;
+use crate::kernels::Stage;
 use crate::parallel::for_each_piece;
 
-pub(crate) fn kernel(node: NodeRef<'_>) -> Option<Kernel> {
+pub(crate) fn kernel(node: NodeRef<'_>, stage: &Arc<dyn Stage>) -> Option<Kernel> {
     let (input, shape) = (node.optional_input(0)?, node.outputs().next()?.shape);
     let (strides, size) = (input.shape.strides(), input.data_type().size());
     Some(match *node.op() {
-        Op::Transpose { ref permutation } => transpose(input, permutation),
+        Op::Transpose { ref permutation } => transpose(input, permutation, stage),
         Op::Broadcast { .. } => copy(View::broadcast(input.shape, shape), size),
         Op::Slice { ref starts, ref steps, .. } => {
             let offset = starts.iter().zip(strides.iter()).map(|(start, stride)| start * stride).sum();
@@ -42,16 +45,17 @@ fn copy(view: View, size: usize) -> Kernel {
     })
 }
 
-fn transpose(input: &TensorInfo, permutation: &[usize]) -> Kernel {
+fn transpose(input: &TensorInfo, permutation: &[usize], stage: &Arc<dyn Stage>) -> Kernel {
     let (strides, shape) =
         (input.shape.strides(), permutation.iter().map(|&axis| input.shape[axis]).collect::<Vec<_>>());
-    copy(View::new(&shape, permutation.iter().map(|&axis| strides[axis] as isize), 0), input.data_type().size())
+    let view = View::new(&shape, permutation.iter().map(|&axis| strides[axis] as isize), 0);
+    copy(view.with_stage(stage), input.data_type().size())
 }
 
 /// Swaps the last two axes.
-pub(crate) fn transpose_matrices(input: &TensorInfo) -> Kernel {
+pub(crate) fn transpose_matrices(input: &TensorInfo, stage: &Arc<dyn Stage>) -> Kernel {
     let rows = input.shape.rank() - 2;
-    transpose(input, &(0..rows).chain([rows + 1, rows]).collect::<Vec<_>>())
+    transpose(input, &(0..rows).chain([rows + 1, rows]).collect::<Vec<_>>(), stage)
 }
 
 /// The bytes from `axis` inwards.

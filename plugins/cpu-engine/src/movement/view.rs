@@ -1,14 +1,19 @@
 //! Reads a tensor with strides, which is all that slices, broadcasts and transposes do.
 
+use std::sync::Arc;
+
 use armnn_plugin_api::{MAX_RANK, Shape};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
+use crate::kernels::{Stage, interleave};
+
 /// Where each element of a dense result is in its source.
-#[derive(Clone, Debug)]
 pub(crate) struct View {
     /// The size and stride of each axis, innermost first. Axes that can be are merged, and there is at least one.
     axes: Vec<(usize, isize)>,
     offset: isize,
+    /// What transposes 32-bit elements.
+    stage: Option<Arc<dyn Stage>>,
 }
 
 impl View {
@@ -23,7 +28,12 @@ impl View {
         if axes.is_empty() {
             axes.push((1, 1));
         }
-        Self { axes, offset: offset as isize }
+        Self { axes, offset: offset as isize, stage: None }
+    }
+
+    /// With vectors for its transposes.
+    pub(crate) fn with_stage(self, stage: &Arc<dyn Stage>) -> Self {
+        Self { stage: Some(stage.clone()), ..self }
     }
 
     pub(crate) fn broadcast(from: Shape, to: Shape) -> Self {
@@ -38,7 +48,7 @@ impl View {
 
     /// The elements that a part of the result is best a multiple of.
     pub(crate) fn unit(&self) -> usize {
-        if self.transposes() { self.axes[0].0 * TILE } else { 1 }
+        if self.transposes() { self.axes[0].0 * 2 * TILE } else { 1 }
     }
 
     /// Whether the source is contiguous along the result's second axis instead of its first.
@@ -70,7 +80,10 @@ impl View {
             let (rows, width) = if whole > 0 { (whole, len) } else { (1, (len - place[0]).min(target.len())) };
             let block;
             (block, target) = target.split_at_mut(rows * width);
-            if transposes {
+            if let Some(stage) = self.stage.as_ref().filter(|_| transposes && size_of::<T>() == 4 && rows >= 4) {
+                let from = (cast_slice(&source[offset as usize..]), stride as usize);
+                stage.transpose(from, (cast_slice_mut(block), width), [width, rows]);
+            } else if transposes {
                 transpose(&source[offset as usize..], stride as usize, block, width);
             } else {
                 for (row, block) in block.chunks_exact_mut(width).enumerate() {
@@ -103,11 +116,8 @@ const TILE: usize = 8;
 
 /// Row `r` of `target` takes element `r` of each of `width` rows of `source`, which are `stride` apart.
 fn transpose<T: Pod>(source: &[T], stride: usize, target: &mut [T], width: usize) {
-    match width {
-        2 => return interleave::<T, 2>(source, stride, target),
-        3 => return interleave::<T, 3>(source, stride, target),
-        4 => return interleave::<T, 4>(source, stride, target),
-        _ => {}
+    if (2..=4).contains(&width) {
+        return interleave(source, stride, target, width);
     }
     for (band, target) in target.chunks_mut(TILE * width).enumerate() {
         let (source, mut done) = (&source[band * TILE..], 0);
@@ -121,14 +131,5 @@ fn transpose<T: Pod>(source: &[T], stride: usize, target: &mut [T], width: usize
         for (row, target) in target.chunks_exact_mut(width).enumerate() {
             (done..width).for_each(|column| target[column] = source[column * stride + row]);
         }
-    }
-}
-
-/// As [`transpose`], for the few planes of a channels-first image.
-fn interleave<T: Pod, const WIDTH: usize>(source: &[T], stride: usize, target: &mut [T]) {
-    let pixels = target.as_chunks_mut::<WIDTH>().0;
-    let planes: [&[T]; WIDTH] = std::array::from_fn(|plane| &source[plane * stride..][..pixels.len()]);
-    for index in 0..pixels.len() {
-        pixels[index] = planes.map(|plane| plane[index]);
     }
 }

@@ -1,10 +1,7 @@
 //! Runs a convolution or a matrix product: cuts it into tasks, and each task into blocks that stay in cache.
 #![allow(unsafe_code)]
 
-use std::ops::Range;
-
 use armnn_plugin_api::sdk::{Call, Inputs, Result, Workload};
-use bytemuck::cast_slice_mut;
 
 use super::describe::{Axis, Pass, Product};
 use super::filters::{BLOCK, Filters, Pixels};
@@ -75,7 +72,7 @@ impl Sweep {
             (items, pass.output) = (vec![[0, 0]], [0, filter_count, filter_count]);
         }
         let [height, width] = pass.axes.map(|axis| axis.output);
-        let filters = Filters::new(context, product, &pass, height * width)?;
+        let filters = Filters::new(context, product, &pass, height * width, fusion.gated)?;
         let (source, panels) = (&filters.source, &filters.packing.panels);
 
         // Weights that do not stay in cache are fetched once for each band, so the bands are then large.
@@ -144,7 +141,7 @@ impl Sweep {
 
         let staged = scratch.take(filters.source.scratch_bytes(self.band_rows()));
         let (sums, wide_sums) = (scratch.take(self.sum_counts()[0]), scratch.take(self.sum_counts()[1]));
-        let band = filters.source.band(inputs.bytes(port::INPUT), image, rows, staged);
+        let band = filters.source.gated_band(inputs.bytes(port::INPUT), inputs.get(port::GATE), image, rows, staged);
         let weights = filters.weights(inputs.bytes(port::WEIGHTS), set);
         let streams = filters.packing.bytes() > CACHED_BYTES / 2 && count > 2 * TILE_ROWS;
         let blocks = if self.finish.is_some() { count.div_ceil(BLOCK) } else { 1 };
@@ -180,23 +177,8 @@ impl Sweep {
             }
         }
         let all = &filters.packing.panels;
-        let columns = base + all[panels.start].filters.start..base + all[panels.end - 1].filters.end;
+        let columns = all[panels.start].filters.start..all[panels.end - 1].filters.end;
         // SAFETY: these are the elements that this task has just written.
-        unsafe { self.fusion.apply_map(output, columns, &self.targets[..count]) };
-    }
-}
-
-impl Fusion {
-    /// Applies the map, if there is one, to the range `columns` from each target.
-    ///
-    /// # Safety
-    /// Those elements must be no other thread's.
-    pub(super) unsafe fn apply_map(&self, output: &Shared<'_, u8>, columns: Range<usize>, targets: &[usize]) {
-        let Some(map) = &self.map else { return };
-        for run in targets.chunk_by(|a, b| b - a == columns.len()) {
-            let start = columns.start + run[0];
-            // SAFETY: the caller's promise is the same.
-            map(cast_slice_mut(unsafe { output.slice(4 * start..4 * (start + run.len() * columns.len())) }));
-        }
+        unsafe { self.fusion.apply_map(output, base, columns, &self.targets[..count]) };
     }
 }

@@ -90,7 +90,7 @@ impl Depthwise {
         // A band's input stays in the second cache while every slice passes over it.
         let mut cost = product.node.output(0).shape.element_count() * pass.weights.taps.len() / 4;
         let conv = producer
-            .map(|(conv, fusion)| Filters::new(context, conv, &conv.passes[0], usize::MAX).map(|f| (f, fusion)));
+            .map(|(conv, fusion)| Filters::new(context, conv, &conv.passes[0], usize::MAX, false).map(|f| (f, fusion)));
         let conv = conv.transpose()?;
         let mut least_rows = 4 * down.span(1);
         let row_bytes = match &conv {
@@ -245,9 +245,7 @@ impl Depthwise {
         for row in rows.filter(|_| self.fusion.map.is_some()) {
             let base = (item * down.output + row) * across.output * self.filters;
             // SAFETY: these are the elements that this task has just written.
-            unsafe {
-                self.fusion.apply_map(output, base + columns.start..base + columns.end, &self.targets[..across.output])
-            };
+            unsafe { self.fusion.apply_map(output, base, columns.clone(), &self.targets[..across.output]) };
         }
     }
 
@@ -288,9 +286,12 @@ impl Depthwise {
                     filters.multiply(pixels, &filters.packing.panels[slice], (ring.as_mut_ptr(), targets), epilogue)
                 };
                 if let Some(map) = &fusion.map {
-                    let lanes = self.slices[0].width;
+                    let (lanes, first) = (self.slices[0].width, self.slices[slice].filters.start);
                     rows.for_each(|row| {
-                        map(cast_slice_mut(&mut ring[row % slots * pitch + padding * lanes..][..width * lanes]))
+                        map(
+                            cast_slice_mut(&mut ring[row % slots * pitch + padding * lanes..][..width * lanes]),
+                            first..first + lanes,
+                        )
                     });
                 }
             }

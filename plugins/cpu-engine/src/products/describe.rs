@@ -123,6 +123,12 @@ impl<'a> Product<'a> {
         matches!(self.node.op(), Op::DepthwiseConv { .. })
     }
 
+    /// Whether it is a float convolution that reads each pixel once.
+    pub(crate) fn can_gate(&self) -> bool {
+        let is_pointwise = || self.passes[0].axes.iter().all(|axis| *axis == Axis::plain(axis.input));
+        self.is_float() && matches!(self.node.op(), Op::Conv { .. }) && is_pointwise()
+    }
+
     pub(super) fn filters(&self) -> usize {
         self.node.output(0).shape.last().copied().unwrap_or(1)
     }

@@ -60,20 +60,29 @@ pub(super) fn choose_gemm<'a>(context: &Context<'a>, product: &Product<'_>, pixe
 
 impl Filters {
     /// `pixels` is the number that each weight meets.
-    pub(super) fn new(context: &Context<'_>, product: &Product<'_>, pass: &Pass, pixels: usize) -> Result<Self> {
+    pub(super) fn new(
+        context: &Context<'_>,
+        product: &Product<'_>,
+        pass: &Pass,
+        pixels: usize,
+        gated: bool,
+    ) -> Result<Self> {
         let (kernels, (info, data), view) = (context.kernels, product.weights(), &pass.weights);
         let gemm = choose_gemm(context, product, pixels);
         let [rows, columns] = pass.axes;
         let run_taps = if columns.dilation == 1 && view.groups == 1 { columns.taps.max(1) } else { 1 };
         let packing = Packing::new(gemm.layout(), view.clone(), run_taps, pixels == 1);
         let slack = (packing.layout, packing.run_len() - run_taps * view.depth);
-        let source = Source::new(pass.axes, product.channels, product.source(), slack, kernels.stage.clone());
+        let mut source = Source::new(pass.axes, product.channels, product.source(), slack, kernels.stage.clone());
+        if gated {
+            source.add_gate();
+        }
         let run = |tap: usize| {
             tap / columns.taps * rows.dilation * source.pitch()
                 + tap % columns.taps * columns.dilation * product.channels
         };
 
-        let constant = data.map(|data| context.weights.packed(&packing, info, data)).transpose()?;
+        let constant = data.map(|data| context.weights.packed(&*kernels.stage, &packing, info, data)).transpose()?;
         let at_most = || vec![[0, 255 * (view.taps.len() * view.depth) as i64]; view.filters];
         let totals = constant.as_ref().map_or_else(at_most, |packed| packed.totals.clone());
         let starts = starts(product, &totals, source.offset);

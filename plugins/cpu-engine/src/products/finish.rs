@@ -1,6 +1,7 @@
 //! What becomes of a product's sums.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use armnn_plugin_api::integer::{Multiplier, Rescale};
@@ -10,25 +11,59 @@ use bytemuck::{Pod, cast_slice_mut};
 
 use super::describe::Product;
 use super::pack::{Panel, Totals};
-use crate::elementwise::{FloatMap, clamp};
-use crate::kernels::{Kernels, Requantize};
+use crate::elementwise::Map;
+use crate::kernels::{Kernels, Narrow, Rows};
 use crate::parallel::Shared;
 use crate::rescale::ByteOutput;
-use crate::simd::Channel;
+use crate::simd::{Channel, Narrowing};
 
-/// The later nodes that a float product also computes, in this order.
+/// The other nodes that a product also computes, in this order. An integer one has only a map.
 #[derive(Clone)]
 pub(crate) struct Fusion {
-    /// Whether to add the step's last input.
+    /// Whether to multiply the input's channels by a gate first.
+    pub(crate) gated: bool,
+    /// Whether to add a residual.
     pub(crate) residual: bool,
     pub(crate) clamp: [f32; 2],
-    pub(crate) map: Option<FloatMap>,
+    pub(crate) map: Option<Map>,
+    /// Of an element of the output.
+    pub(super) size: usize,
 }
 
 impl Fusion {
     /// Only the product's own clamp.
     pub(crate) fn of(product: &Product<'_>) -> Self {
-        Self { residual: false, clamp: [product.clamp.min as f32, product.clamp.max as f32], map: None }
+        Self {
+            gated: false,
+            size: product.node.output(0).data_type().size(),
+            residual: false,
+            clamp: [product.clamp.min as f32, product.clamp.max as f32],
+            map: None,
+        }
+    }
+
+    /// Applies the map, if there is one, to some channels of the pixel at each target from `base`.
+    ///
+    /// # Safety
+    /// Those elements must be no other thread's.
+    pub(super) unsafe fn apply_map(
+        &self,
+        output: &Shared<'_, u8>,
+        base: usize,
+        channels: Range<usize>,
+        targets: &[usize],
+    ) {
+        let (Some(map), Some(last)) = (&self.map, targets.last()) else { return };
+        let is_dense = last - targets[0] == (targets.len() - 1) * channels.len();
+        let run = if is_dense { targets.len() } else { 1 };
+        for target in targets.iter().step_by(run) {
+            let start = base + channels.start + target;
+            // SAFETY: the caller's promise is the same.
+            map(
+                unsafe { output.slice(self.size * start..self.size * (start + run * channels.len())) },
+                channels.clone(),
+            );
+        }
     }
 }
 
@@ -49,16 +84,40 @@ pub(super) struct Block<'a> {
 /// Turns integer sums into outputs.
 pub(super) struct Finish {
     panels: Vec<Panel>,
-    kernel: Arc<dyn Requantize>,
-    /// For each panel, its scalers and mode, where vectors give the exact bytes.
-    vector_forms: Vec<Option<(Vec<u8>, u8)>>,
-    bytes: Option<ByteOutput>,
-    rule: Rule,
+    kernels: Arc<Kernels>,
+    /// For each panel.
+    forms: Vec<Form>,
+    exact: Exact,
 }
 
-enum Rule {
-    Integer { rescales: Vec<Rescale>, bias: Vec<i64>, data_type: DataType, zero_point: i64, limits: (i64, i64) },
-    Hybrid { scales: Vec<f32>, bias: Vec<f32>, scales_first: bool, row_len: usize, clamp: [f32; 2] },
+/// How vectors give a panel's exact outputs.
+enum Form {
+    Bytes {
+        scalers: Vec<u8>,
+        mode: u8,
+        narrowing: Narrowing,
+    },
+    Narrow(Narrow),
+    Plain,
+    Hybrid {
+        scales: Vec<f32>,
+        bias: Vec<f32>,
+        scales_first: bool,
+        row_len: usize,
+        clamp: [f32; 2],
+    },
+    /// They do not.
+    Scalar,
+}
+
+/// The scalar rule of an integer output.
+struct Exact {
+    rescales: Vec<Rescale>,
+    /// What the sums did not start from.
+    bias: Vec<i64>,
+    size: usize,
+    zero_point: i64,
+    limits: (i64, i64),
 }
 
 /// The bias as floats, or zeros.
@@ -105,118 +164,120 @@ pub(super) fn byte_channels(product: &Product<'_>, bytes: ByteOutput, totals: &[
     rescales(product).iter().zip(integer_bias(product)).zip(totals).map(channel).collect()
 }
 
+impl Form {
+    fn hybrid(product: &Product<'_>, filters: Range<usize>) -> Self {
+        Self::Hybrid {
+            scales: filters.clone().map(|filter| product.filter_mapping(filter).0).collect(),
+            bias: product
+                .node
+                .constant(2)
+                .map_or_else(|| vec![0.0; filters.len()], |bias| bias.as_slice()[filters.clone()].to_vec()),
+            scales_first: product.hybrid == Hybrid::Symmetric || matches!(product.node.op(), Op::FullyConnected { .. }),
+            row_len: product.node.output(0).shape.element_count() / super::hybrid::row_count(product.node),
+            clamp: Fusion::of(product).clamp,
+        }
+    }
+
+    /// The form that int16 convolutions always have, where nothing overflows 64 bits.
+    fn narrow(exact: &Exact, filters: Range<usize>) -> Option<Self> {
+        let mut rule = Narrow::default();
+        for (rescale, &bias) in exact.rescales.get(filters.clone())?.iter().zip(&exact.bias[filters]) {
+            let Multiplier { mantissa, shift } = rescale.multiplier().narrowed();
+            let fits =
+                rescale.rounding() == Rounding::Narrow && (1..=46).contains(&shift) && bias.unsigned_abs() < 1 << 45;
+            (fits && exact.size == 2).then_some(())?;
+            rule.mantissas.push(mantissa);
+            rule.addends.push(bias * i64::from(mantissa) + (1 << (shift - 1)) + (exact.zero_point << shift));
+            rule.shifts.push(shift.into());
+        }
+        Some(Self::Narrow(rule))
+    }
+}
+
 impl Finish {
     /// `None` for floats, which the kernels finish themselves.
-    pub(super) fn new(product: &Product<'_>, kernels: &Kernels, panels: &[Panel], totals: &[Totals]) -> Option<Self> {
+    pub(super) fn new(
+        product: &Product<'_>,
+        kernels: &Arc<Kernels>,
+        panels: &[Panel],
+        totals: &[Totals],
+    ) -> Option<Self> {
         if product.is_float() {
             return None;
         }
-        let output = product.node.output(0);
-        let scales = (0..product.filters()).map(|filter| product.filter_mapping(filter).0);
-        let mut finish = Self {
-            panels: panels.to_vec(),
-            kernel: kernels.requantize.clone(),
-            vector_forms: vec![None; panels.len()],
-            bytes: ByteOutput::new(&output.element, product.clamp).filter(|_| !product.is_wide()),
-            rule: Rule::Hybrid {
-                scales: scales.collect(),
-                bias: if product.hybrid == Hybrid::Off { Vec::new() } else { float_bias(product) },
-                scales_first: product.hybrid == Hybrid::Symmetric
-                    || matches!(product.node.op(), Op::FullyConnected { .. }),
-                row_len: output.shape.element_count() / super::hybrid::row_count(product.node),
-                clamp: Fusion::of(product).clamp,
-            },
+        let output = &product.node.output(0).element;
+        let exact = Exact {
+            rescales: rescales(product),
+            bias: if product.is_wide() { integer_bias(product) } else { vec![0; product.filters()] },
+            size: output.data_type.size(),
+            zero_point: output.zero_point().into(),
+            limits: if product.hybrid == Hybrid::Off { product.clamp.integers(output.data_type) } else { (0, 0) },
         };
-        if product.hybrid != Hybrid::Off {
-            return Some(finish);
-        }
-
-        let (rescales, mut bias) = (rescales(product), integer_bias(product));
-        if let Some(bytes) = finish.bytes {
-            let all = byte_channels(product, bytes, totals);
-            for (panel, form) in panels.iter().zip(&mut finish.vector_forms) {
-                let channels: Option<Vec<_>> =
-                    Panel::spread(std::slice::from_ref(panel), |filter| all[filter]).into_iter().collect();
-                *form = channels.map(|channels| {
-                    let mode = bytes.mode(product.rounding, &channels);
-                    (kernels.requantize.scalers(&channels, mode), mode)
-                });
+        let bytes = ByteOutput::new(output, product.clamp).filter(|_| !product.is_wide());
+        let channels = bytes.map_or_else(Vec::new, |bytes| byte_channels(product, bytes, totals));
+        let form = |panel: &Panel| match bytes {
+            _ if product.hybrid != Hybrid::Off => Some(Form::hybrid(product, panel.filters.clone())),
+            Some(bytes) => {
+                let own = Panel::spread(std::slice::from_ref(panel), |filter| channels[filter]);
+                let own = own.into_iter().collect::<Option<Vec<_>>>()?;
+                let mode = bytes.mode(product.rounding, &own, kernels.most_shift);
+                Some(Form::Bytes { scalers: kernels.requantize.scalers(&own, mode), mode, narrowing: bytes.narrowing })
             }
-        }
-        if !product.is_wide() {
-            bias.fill(0);
-        }
-        let (data_type, zero_point) = (output.data_type(), output.element.zero_point().into());
-        finish.rule =
-            Rule::Integer { rescales, bias, data_type, zero_point, limits: product.clamp.integers(data_type) };
-        Some(finish)
+            None if exact.rescales.is_empty() && exact.size == 4 && !product.is_wide() => Some(Form::Plain),
+            None => Form::narrow(&exact, panel.filters.clone()),
+        };
+        let forms = panels.iter().map(|panel| form(panel).unwrap_or(Form::Scalar)).collect();
+        Some(Self { panels: panels.to_vec(), kernels: kernels.clone(), forms, exact })
     }
 
     /// # Safety
     /// The block's elements of the output must be no other thread's.
     pub(super) unsafe fn write(&self, sums: &[i32], block: &Block<'_>) {
-        let filters = &self.panels[block.panel].filters;
-        let (Some((scalers, mode)), Some(bytes), Some(last)) =
-            (&self.vector_forms[block.panel], self.bytes, block.targets.last())
-        else {
-            // SAFETY: the caller's promise is the same.
-            return unsafe { self.write_exactly(sums, block) };
-        };
-        let output = block.output.address(block.base + filters.start..block.base + last + filters.end);
+        let (filters, Exact { size, limits: (min, max), .. }) = (&self.panels[block.panel].filters, &self.exact);
+        let (&Block { base, stride, targets, .. }, Some(last)) = (block, block.targets.last()) else { return };
+        let output = block.output.address((base + filters.start) * size..(base + last + filters.end) * size);
+        let (rows, wide) = (Rows { sums, stride, columns: filters.len(), output, targets }, &self.kernels.wide);
         // SAFETY: the targets increase, so all lie in the range above, and the caller vouches that they are exclusive.
         unsafe {
-            self.kernel.requantize(
-                sums,
-                block.stride,
-                filters.len(),
-                (scalers, *mode),
-                bytes.narrowing,
-                output,
-                block.targets,
-            );
+            match self.forms[block.panel] {
+                Form::Bytes { ref scalers, mode, narrowing } => {
+                    self.kernels.requantize.requantize(rows, (scalers, mode), narrowing)
+                }
+                Form::Narrow(ref rule) => wide.narrow(rows, rule, [*min, *max]),
+                Form::Plain => wide.plain(rows, [*min as i32, *max as i32]),
+                Form::Hybrid { ref scales, ref bias, scales_first, row_len, clamp } => {
+                    let mut done = 0;
+                    while let Some(target) = targets.get(done) {
+                        let row = (base + target) / row_len;
+                        let end = done + targets[done..].partition_point(|target| base + target < (row + 1) * row_len);
+                        let part = Rows { sums: &sums[done * stride..], targets: &targets[done..end], ..rows };
+                        // The next hybrid node can turn a last bit into a whole step, so the order is the reference's.
+                        let factors =
+                            if scales_first { [block.row_scales[row], 1.0] } else { [1.0, block.row_scales[row]] };
+                        wide.reals(part, factors, [scales, bias], clamp);
+                        done = end;
+                    }
+                }
+                Form::Scalar => self.write_exactly(sums, block),
+            }
         }
     }
 
-    /// As [`write`](Self::write), by the scalar rules.
+    /// As [`write`](Self::write) for an integer output, by the scalar rules.
     pub(super) unsafe fn write_exactly<T: Copy + Into<i64>>(&self, sums: &[T], block: &Block<'_>) {
         let filters = self.panels[block.panel].filters.clone();
-        let size = if let Rule::Integer { data_type, .. } = self.rule { data_type.size() } else { 4 };
-        let (mut row_scale, mut row_end) = (0.0, 0);
+        let Exact { ref rescales, ref bias, size, zero_point, limits: (min, max) } = self.exact;
         for (sums, target) in sums.chunks(block.stride).zip(block.targets) {
             let start = block.base + target + filters.start;
             // SAFETY: the caller vouches that these are exclusive.
             let row = unsafe { block.output.slice(start * size..(start + filters.len()) * size) };
-            match self.rule {
-                Rule::Hybrid { ref scales, ref bias, scales_first, row_len, clamp: bounds } => {
-                    if start >= row_end {
-                        (row_scale, row_end) = (block.row_scales[start / row_len], (start / row_len + 1) * row_len);
-                    }
-                    let terms = sums.iter().zip(&scales[filters.clone()]).zip(&bias[filters.clone()]);
-                    store(row, terms, |((&sum, &scale), &bias)| {
-                        // The next hybrid node can turn a last bit into a whole step, so the order is the reference's.
-                        let sum = sum.into() as i32 as f32;
-                        clamp(
-                            if scales_first { sum * (row_scale * scale) } else { sum * scale * row_scale } + bias,
-                            bounds,
-                        )
-                    });
-                }
-                Rule::Integer { ref rescales, ref bias, zero_point, limits: (min, max), .. } => {
-                    let sums =
-                        sums.iter().zip(&bias[filters.clone()]).map(|(&sum, bias)| sum.into().wrapping_add(*bias));
-                    let Some(rescales) = rescales.get(filters.clone()) else {
-                        store(row, sums, |sum| i64::from(sum as i32).clamp(min, max) as i32);
-                        continue;
-                    };
-                    let stored =
-                        sums.zip(rescales).map(|(sum, rescale)| (apply(rescale, sum) + zero_point).clamp(min, max));
-                    if size == 1 {
-                        store(row, stored, |value| value as u8)
-                    } else {
-                        store(row, stored, |value| value as i16)
-                    }
-                }
-            }
+            let sums = sums.iter().zip(&bias[filters.clone()]).map(|(&sum, bias)| sum.into().wrapping_add(*bias));
+            let Some(rescales) = rescales.get(filters.clone()) else {
+                store(row, sums, |sum| i64::from(sum as i32).clamp(min, max) as i32);
+                continue;
+            };
+            let stored = sums.zip(rescales).map(|(sum, rescale)| (apply(rescale, sum) + zero_point).clamp(min, max));
+            if size == 1 { store(row, stored, |value| value as u8) } else { store(row, stored, |value| value as i16) }
         }
     }
 }

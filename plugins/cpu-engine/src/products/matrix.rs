@@ -1,6 +1,7 @@
 //! A constant matrix by a few rows, on one thread, for operators that hold products within them.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use armnn_plugin_api::sdk::Result;
@@ -18,35 +19,57 @@ pub(super) struct Matrix {
     packing: Packing,
     packed: Arc<Packed>,
     scale: f32,
+    /// What the sums start from.
+    starts: Vec<u32>,
 }
 
 impl Matrix {
     /// The int16 values that must follow the last row.
     pub(super) const SLACK: usize = 16;
+    /// Rows of sums are a multiple of this apart.
+    pub(super) const ALIGNMENT: usize = 16;
 
     /// `rows` is the number that it will mostly meet at once.
     pub(super) fn new(context: &Context<'_>, info: &TensorInfo, data: &Constant, rows: usize) -> Result<Self> {
+        Self::part(context, info, data, rows, 0..info.shape[0])
+    }
+
+    /// As [`new`](Self::new), for some of the units.
+    pub(super) fn part(
+        context: &Context<'_>,
+        info: &TensorInfo,
+        data: &Constant,
+        rows: usize,
+        units: Range<usize>,
+    ) -> Result<Self> {
         let gemm = match info.data_type() {
             DataType::F32 => &context.kernels.float,
             _ if rows <= TILE_ROWS => &context.kernels.compact_words,
             _ => &context.kernels.words,
         };
-        let (filters, depth) = (info.shape[0], info.shape[1]);
-        let view = WeightView { filters, groups: 1, filter_stride: depth, taps: vec![0], depth, depth_stride: 1 };
+        let (filters, depth) = (units.len(), info.shape[1]);
+        let taps = vec![units.start * depth];
+        let view = WeightView { filters, groups: 1, filter_stride: depth, taps, depth, depth_stride: 1 };
         let packing = Packing::new(gemm.layout(), view, 1, rows == 1);
-        let (packed, (scale, _)) =
-            (context.weights.packed(&packing, info, data)?, info.element.per_tensor().unwrap_or((1.0, 0)));
-        Ok(Self { gemm: gemm.clone(), packing, packed, scale })
+        let (packed, (scale, _)) = (
+            context.weights.packed(&*context.kernels.stage, &packing, info, data)?,
+            info.element.per_tensor().unwrap_or((1.0, 0)),
+        );
+        Ok(Self { gemm: gemm.clone(), packing, packed, scale, starts: vec![0; Self::pitch(filters)] })
+    }
+
+    /// For floats, with a bias that is as long as a row of sums.
+    pub(super) fn with_bias(self, bias: &[f32]) -> Self {
+        Self { starts: bytemuck::cast_slice(bias).to_vec(), ..self }
     }
 
     /// The distance between rows of sums, which hold whole vectors.
     pub(super) fn pitch(units: usize) -> usize {
-        units.next_multiple_of(16)
+        units.next_multiple_of(Self::ALIGNMENT)
     }
 
     /// Multiplies rows of f32, or of centred int16. Integer sums become floats if the rows have `scales`.
     pub(super) fn multiply(&self, input: &[u8], rows: usize, scales: &[f32], sums: &mut [u32]) {
-        static ZEROS: [u32; 128] = [0; 128];
         let (WeightView { filters, depth, .. }, run_len) = (&self.packing.view, self.packing.run_len());
         let (size, pitch) = (self.packing.layout.input_size, Self::pitch(*filters));
         assert!(((rows - 1) * depth + run_len) * size <= input.len() && rows * pitch <= sums.len());
@@ -60,7 +83,7 @@ impl Matrix {
                     weights: self.packed.bytes[panel.slot * self.packing.filter_bytes()..].as_ptr(),
                     upcoming_bytes: 0,
                     columns: panel.filters.len(),
-                    start: ZEROS[..panel.width].as_ptr(),
+                    start: self.starts[panel.slot..][..panel.width].as_ptr(),
                     output: sums[panel.slot..].as_mut_ptr(),
                     targets,
                     epilogue: Epilogue::NONE,

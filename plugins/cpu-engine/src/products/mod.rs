@@ -5,6 +5,7 @@ mod depthwise;
 mod describe;
 mod filters;
 mod finish;
+mod gru;
 mod hybrid;
 mod lstm;
 mod matrix;
@@ -22,6 +23,7 @@ use conv::Conv;
 use depthwise::Depthwise;
 pub(crate) use describe::Product;
 pub(crate) use finish::Fusion;
+pub(crate) use gru::{GRU_INPUTS, check_gru, gru};
 pub(crate) use lstm::{check_lstm, lstm};
 pub(crate) use pack::WeightCache;
 use sliding::Sliding;
@@ -42,6 +44,7 @@ mod port {
     pub(super) const WEIGHTS: usize = 1;
     pub(super) const ROW_SCALES: usize = 2;
     pub(super) const RESIDUAL: usize = 3;
+    pub(super) const GATE: usize = 4;
 }
 
 pub(crate) fn is_product(op: &Op) -> bool {
@@ -55,10 +58,12 @@ pub(crate) struct Context<'a> {
     pub(crate) threads: usize,
 }
 
-/// A product, with the later nodes that it also computes.
+/// A product, with the other nodes that it also computes.
 pub(crate) struct Fused<'a> {
     pub(crate) product: Product<'a>,
     pub(crate) fusion: Fusion,
+    pub(crate) input: Option<TensorId>,
+    pub(crate) gate: Option<TensorId>,
     pub(crate) residual: Option<TensorId>,
     pub(crate) nodes: Vec<u32>,
     pub(crate) output: TensorId,
@@ -67,7 +72,9 @@ pub(crate) struct Fused<'a> {
 impl Fused<'_> {
     /// Whether this can compute `producer`, whose output is its input, as it goes.
     pub(crate) fn can_absorb(&self, producer: &Self) -> bool {
-        producer.residual.is_none() && Depthwise::can_absorb(&self.product, &producer.product)
+        producer.residual.is_none()
+            && producer.gate.is_none()
+            && Depthwise::can_absorb(&self.product, &producer.product)
     }
 }
 
@@ -79,10 +86,9 @@ pub(crate) fn schedule<S: Simd>(
     fused: Fused<'_>,
     producer: Option<Fused<'_>>,
 ) -> Result<()> {
-    let Fused { product, fusion, residual, mut nodes, output } = fused;
+    let Fused { product, fusion, input, gate, residual, mut nodes, output } = fused;
     let node = product.node;
-    let mut inputs =
-        [producer.as_ref().map_or(node, |first| first.product.node).node().inputs[0], None, None, residual];
+    let mut inputs = [producer.as_ref().map_or(input, |first| first.input), None, None, residual, gate];
     let mut before = |label: &str, input, sizes: &[usize], workload| -> Result<Vec<TensorId>> {
         let outputs: Vec<_> = sizes.iter().map(|&bytes| builder.temporary(bytes)).collect();
         let step =
@@ -90,7 +96,7 @@ pub(crate) fn schedule<S: Simd>(
         builder.push(step).map(|()| outputs)
     };
     if let Op::MatMul { transpose_a: true, .. } = node.op() {
-        let workload = movement::transpose_matrices(node.input(0));
+        let workload = movement::transpose_matrices(node.input(0), &context.kernels.stage);
         inputs[port::INPUT] =
             Some(before("Transpose", inputs[port::INPUT], &[node.input(0).byte_size()], workload)?[0]);
     }
@@ -113,7 +119,7 @@ pub(crate) fn schedule<S: Simd>(
     } else {
         let conv = Conv::new(context, &product, &fusion)?;
         if product.weights().1.is_none() {
-            let (bytes, workload) = pack_each_run(&product, conv.passes[0].filters.packing.clone());
+            let (bytes, workload) = pack_each_run(context, &product, conv.passes[0].filters.packing.clone());
             inputs[port::WEIGHTS] = Some(before("Pack", node.node().inputs[1], &[bytes], workload)?[0]);
         }
         Box::new(conv)
@@ -126,13 +132,14 @@ pub(crate) fn schedule<S: Simd>(
 }
 
 /// The size of all the sets of weights when packed, and the workload that packs them.
-fn pack_each_run(product: &Product<'_>, packing: pack::Packing) -> (usize, Box<dyn Workload>) {
+fn pack_each_run(context: &Context<'_>, product: &Product<'_>, packing: pack::Packing) -> (usize, Box<dyn Workload>) {
     let (info, sets, packed_bytes) = (product.weights().0.clone(), product.sets, packing.bytes());
+    let stage = context.kernels.stage.clone();
     let workload = move |mut call: Call<'_>| {
         let (source, set_bytes) = (call.inputs.bytes(0), info.byte_size() / sets);
         for_each_piece(call.threads, call.outputs.bytes(0), packed_bytes, 1, &|start, piece| {
             for (set, target) in (start / packed_bytes..).zip(piece.chunks_mut(packed_bytes)) {
-                packing.pack(&info, &source[set * set_bytes..][..set_bytes], target);
+                packing.pack(&*stage, &info, &source[set * set_bytes..][..set_bytes], target);
             }
         });
         Ok(())

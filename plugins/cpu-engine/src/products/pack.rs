@@ -9,7 +9,7 @@ use armnn_plugin_api::{AlignedBuffer, Constant, ConstantId, DataType, Quantizati
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::describe::WeightView;
-use crate::kernels::{Layout, WIDE_PANEL};
+use crate::kernels::{Layout, Stage, WIDE_PANEL};
 
 /// The filters that a kernel takes at once.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -77,7 +77,7 @@ impl Packing {
     }
 
     /// Integer weights are centred, and become real numbers for a float kernel.
-    pub(super) fn pack(&self, info: &TensorInfo, source: &[u8], target: &mut [u8]) {
+    pub(super) fn pack(&self, stage: &dyn Stage, info: &TensorInfo, source: &[u8], target: &mut [u8]) {
         let mapping = |filter| info.quantization().map_or((1.0, 0), |mapping| Quantization::at(mapping, filter));
         // Flipping the top bit of an int8 adds 128, so both types can be read as uint8.
         let flip = if info.data_type() == DataType::I8 { 0x80 } else { 0 };
@@ -87,6 +87,9 @@ impl Packing {
         };
         match (info.data_type(), self.layout.weight_size) {
             (DataType::F32, 2) => self.arrange(cast_slice(source), cast_slice_mut(target), |_| f16::from_f32),
+            (DataType::F32, _) if self.layout.group == 1 && self.view.depth_stride == 1 && self.view.depth >= 8 => {
+                self.transpose(stage, cast_slice(source), cast_slice_mut(target));
+            }
             (DataType::F32, _) => self.arrange(cast_slice(source), cast_slice_mut(target), |_| |bits: u32| bits),
             (DataType::I16, _) => self.arrange(cast_slice(source), cast_slice_mut(target), |_| |weight: i16| weight),
             (_, 4) => self.arrange(source, cast_slice_mut(target), |filter| {
@@ -102,6 +105,20 @@ impl Packing {
                 let centred = centred(filter);
                 move |byte| centred(byte) as u8
             }),
+        }
+    }
+
+    /// As [`arrange`](Self::arrange), for floats whose filters lie along the depth.
+    fn transpose(&self, stage: &dyn Stage, source: &[u32], mut target: &mut [u32]) {
+        let WeightView { filter_stride, ref taps, depth, .. } = self.view;
+        for (panel, start) in self.panels.iter().flat_map(|panel| taps.iter().map(move |start| (panel, start))) {
+            let block;
+            (block, target) = target.split_at_mut(panel.width * depth);
+            if panel.filters.len() < panel.width {
+                block.fill(0);
+            }
+            let from = (&source[panel.filters.start * filter_stride + start..], filter_stride);
+            stage.transpose(from, (block, panel.width), [panel.filters.len(), depth]);
         }
     }
 
@@ -179,10 +196,16 @@ pub(crate) struct WeightCache(Mutex<HashMap<Key, Weak<Packed>>>);
 type Key = (ConstantId, Packing, Option<usize>);
 
 impl WeightCache {
-    pub(super) fn packed(&self, packing: &Packing, info: &TensorInfo, data: &Constant) -> Result<Arc<Packed>> {
+    pub(super) fn packed(
+        &self,
+        stage: &dyn Stage,
+        packing: &Packing,
+        info: &TensorInfo,
+        data: &Constant,
+    ) -> Result<Arc<Packed>> {
         self.derived((data.id(), packing.clone(), None), info, || {
             let mut bytes = AlignedBuffer::zeroed(packing.bytes())?;
-            packing.pack(info, data.bytes(), &mut bytes);
+            packing.pack(stage, info, data.bytes(), &mut bytes);
             let integers = packing.layout.input_size < 4;
             Ok((bytes, if integers { totals(&packing.view, info, data.bytes()) } else { Vec::new() }))
         })

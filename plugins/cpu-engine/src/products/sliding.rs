@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use armnn_plugin_api::sdk::{Call, Result, Workload};
 use armnn_plugin_api::{AlignedBuffer, DataType};
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice;
 
 use super::depthwise::weight_bits;
 use super::describe::{Axis, Product};
@@ -71,7 +71,7 @@ impl Sliding {
             let Some(own) = filters.iter().map(|&filter| all[filter]).collect::<Option<Vec<_>>>() else {
                 return Ok(None);
             };
-            modes.push(bytes.mode(product.rounding, &own));
+            modes.push(bytes.mode(product.rounding, &own, kernels.most_shift));
             constants.extend(kernels.requantize.scalers(&own, modes[modes.len() - 1]));
         }
         if modes.contains(&mode::AWAY) {
@@ -139,7 +139,7 @@ impl Sliding {
             unsafe { self.kernel.slide(&row) };
         }
         if let Some(map) = &self.fusion.map {
-            map(cast_slice_mut(output));
+            map(output, 0..self.channels);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use armnn_plugin_api::DataType;
-use bytemuck::cast_slice_mut;
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::describe::Axis;
 use crate::kernels::{Layout, Stage};
@@ -13,6 +13,7 @@ use crate::kernels::{Layout, Stage};
 enum Conversion {
     None,
     Flip,
+    Gate,
     Widen { signed: bool, zero_point: i16 },
 }
 
@@ -62,6 +63,11 @@ impl Source {
         Self { axes, channels, sizes, conversion, padding: offset as u8, offset: offset.into(), slack, in_place, stage }
     }
 
+    /// Makes it multiply each pixel of floats by a gate.
+    pub(super) fn add_gate(&mut self) {
+        (self.conversion, self.in_place) = (Conversion::Gate, false);
+    }
+
     /// The distance in elements between a band's rows.
     pub(super) fn pitch(&self) -> usize {
         let columns = &self.axes[1];
@@ -86,6 +92,18 @@ impl Source {
 
     /// The band that these rows of the output of image number `item` read.
     pub(super) fn band<'a>(&self, input: &'a [u8], item: usize, rows: Range<usize>, scratch: &'a mut [u8]) -> &'a [u8] {
+        self.gated_band(input, &[], item, rows, scratch)
+    }
+
+    /// As [`band`](Self::band), with the gate if it has one.
+    pub(super) fn gated_band<'a>(
+        &self,
+        input: &'a [u8],
+        gate: &[f32],
+        item: usize,
+        rows: Range<usize>,
+        scratch: &'a mut [u8],
+    ) -> &'a [u8] {
         let [down, across] = self.axes;
         let [pixel, staged_pixel] = self.sizes.map(|size| size * self.channels);
         let image = &input[item * down.input * across.input * pixel..];
@@ -96,7 +114,7 @@ impl Source {
         }
         let (width, staged) = (across.span(across.output), &mut scratch[..self.band_bytes(rows.len())]);
         if !down.reads_padding() && (across.origin, width, down.stride) == (0, across.input, 1) {
-            self.convert(&at(top, 0)[..height * width * pixel], &mut staged[..height * width * staged_pixel]);
+            self.convert(gate, &at(top, 0)[..height * width * pixel], &mut staged[..height * width * staged_pixel]);
             return staged;
         }
         let inside = |cell: isize| (cell - across.origin).clamp(0, width as isize) as usize;
@@ -112,15 +130,16 @@ impl Source {
             let (before, rest) = target.split_at_mut(columns.start * staged_pixel);
             let (middle, after) = rest.split_at_mut(columns.len() * staged_pixel);
             before.fill(self.padding);
-            self.convert(&at(row, across.origin + columns.start as isize)[..columns.len() * pixel], middle);
+            self.convert(gate, &at(row, across.origin + columns.start as isize)[..columns.len() * pixel], middle);
             after.fill(self.padding);
         }
         staged
     }
 
-    fn convert(&self, source: &[u8], target: &mut [u8]) {
+    fn convert(&self, gate: &[f32], source: &[u8], target: &mut [u8]) {
         match self.conversion {
             Conversion::None => target.copy_from_slice(source),
+            Conversion::Gate => self.stage.gate(cast_slice(source), gate, cast_slice_mut(target)),
             Conversion::Flip => self.stage.flip(source, target),
             Conversion::Widen { signed, zero_point } => {
                 self.stage.widen(source, signed, zero_point, cast_slice_mut(target))

@@ -16,7 +16,7 @@ use super::pack::{Packed, Packing, totals};
 use super::source::Source;
 use super::{CACHED_BYTES, Context, port};
 use crate::elementwise::clamp;
-use crate::kernels::{Epilogue, Form, Gemm, Patch, TILE_ROWS, Tile, Tiles, Transforms};
+use crate::kernels::{Epilogue, Form, Gemm, Patch, Stage, TILE_ROWS, Tile, Tiles, Transforms};
 use crate::parallel::{Room, Scratch, Shared, for_each_task, share};
 
 /// The most tiles of a block.
@@ -91,7 +91,13 @@ fn choose(context: &Context<'_>, product: &Product<'_>) -> Option<Form> {
 }
 
 /// The packed weights of each position in turn.
-fn transform_weights(form: Form, packing: &Packing, product: &Product<'_>, data: &Constant) -> Result<AlignedBuffer> {
+fn transform_weights(
+    stage: &dyn Stage,
+    form: Form,
+    packing: &Packing,
+    product: &Product<'_>,
+    data: &Constant,
+) -> Result<AlignedBuffer> {
     let (factors, WeightView { filters, depth, .. }) = (form.weight_factors(), &packing.view);
     let centred = |(index, &byte): (usize, &u8)| {
         let stored = if product.weights().0.data_type() == DataType::I8 { i32::from(byte as i8) } else { byte.into() };
@@ -113,10 +119,10 @@ fn transform_weights(form: Form, packing: &Packing, product: &Product<'_>, data:
             }
         }
         if product.is_float() {
-            packing.pack(&TensorInfo::new(DataType::F32, [*filters, *depth]), cast_slice(&matrix), target);
+            packing.pack(stage, &TensorInfo::new(DataType::F32, [*filters, *depth]), cast_slice(&matrix), target);
         } else {
             let whole: Vec<_> = matrix.iter().map(|&weight| weight as i16).collect();
-            packing.pack(&TensorInfo::new(DataType::I16, [*filters, *depth]), cast_slice(&whole), target);
+            packing.pack(stage, &TensorInfo::new(DataType::I16, [*filters, *depth]), cast_slice(&whole), target);
         }
     }
     Ok(packed)
@@ -133,7 +139,7 @@ impl Winograd {
         let packing = Packing::new(layout, view, 1, false);
         let packed = context.weights.derived((data.id(), packing.clone(), Some(tile)), info, || {
             let totals = if product.is_float() { Vec::new() } else { totals(&pass.weights, info, data.bytes()) };
-            Ok((transform_weights(form, &packing, product, data)?, totals))
+            Ok((transform_weights(&*kernels.stage, form, &packing, product, data)?, totals))
         })?;
 
         let per_vector = 4 * layout.lanes / layout.input_size;
@@ -304,15 +310,13 @@ impl Winograd {
         }
         // SAFETY: these rows and filters are this task's.
         unsafe {
-            let Some(finish) = &self.finish else {
-                return self.fusion.apply_map(output, base + columns.start..base + columns.end, pixels);
-            };
-            for panel in panels {
-                finish.write(
-                    &band_sums[all[panel].slot..],
-                    &Block { panel, stride: pitch, base, targets: pixels, output, row_scales: &[] },
-                );
+            if let Some(finish) = &self.finish {
+                for panel in panels {
+                    let block = Block { panel, stride: pitch, base, targets: pixels, output, row_scales: &[] };
+                    finish.write(&band_sums[all[panel].slot..], &block);
+                }
             }
+            self.fusion.apply_map(output, base, columns, pixels);
         }
     }
 
@@ -338,7 +342,7 @@ impl Winograd {
             *result = clamp(sum, self.fusion.clamp);
         }
         if let Some(map) = &self.fusion.map {
-            map(output);
+            map(cast_slice_mut(output), 0..*filters);
         }
     }
 }

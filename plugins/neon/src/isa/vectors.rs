@@ -45,10 +45,14 @@ impl Simd for Neon {
         fn add_i32(a: V, b: V) -> V { vaddq_s32(a, b) }
         fn sub_i32(a: V, b: V) -> V { vsubq_s32(a, b) }
         fn mul_i32(a: V, b: V) -> V { vmulq_s32(a, b) }
-        fn quarter_i32(x: V) -> V { vshrq_n_s32::<2>(x) }
+        fn shift_right(x: V, count: u32) -> V { vshlq_s32(x, vdupq_n_s32(-(count as i32))) }
+        fn add_products(start: V, values: [V; 2], factors: [i16; 2]) -> V {
+            vmlaq_n_s32(vmlaq_n_s32(start, values[0], factors[0].into()), values[1], factors[1].into())
+        }
         fn add_i16(a: V, b: V) -> V { cast(vaddq_s16(cast(a), cast(b))) }
         fn sub_i16(a: V, b: V) -> V { cast(vsubq_s16(cast(a), cast(b))) }
         fn select_negative(condition: V, a: V, b: V) -> V { vbslq_s32(vcltzq_s32(condition), a, b) }
+        fn zip(a: V, b: V) -> [V; 2] { [vzip1q_s32(a, b), vzip2q_s32(a, b)] }
         fn prefetch(address: *const u8) -> () { asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags)) }
     }
 

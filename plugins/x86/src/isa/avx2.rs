@@ -49,10 +49,18 @@ impl Simd for Avx2 {
         fn add_i32(a: V, b: V) -> V { _mm256_add_epi32(a, b) }
         fn sub_i32(a: V, b: V) -> V { _mm256_sub_epi32(a, b) }
         fn mul_i32(a: V, b: V) -> V { _mm256_mullo_epi32(a, b) }
-        fn quarter_i32(x: V) -> V { _mm256_srai_epi32::<2>(x) }
+        fn shift_right(x: V, count: u32) -> V { _mm256_srav_epi32(x, _mm256_set1_epi32(count as i32)) }
+        fn add_products(start: V, values: [V; 2], factors: [i16; 2]) -> V {
+            let upper = _mm256_slli_epi32::<16>(values[1]);
+            _mm256_add_epi32(start, _mm256_madd_epi16(_mm256_blend_epi16::<0xAA>(values[0], upper), _mm256_set1_epi32(cast(factors))))
+        }
         fn add_i16(a: V, b: V) -> V { _mm256_add_epi16(a, b) }
         fn sub_i16(a: V, b: V) -> V { _mm256_sub_epi16(a, b) }
         fn select_negative(condition: V, a: V, b: V) -> V { cast(_mm256_blendv_ps(cast(b), cast(a), cast(condition))) }
+        fn zip(a: V, b: V) -> [V; 2] {
+            let (low, high) = (_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
+            [_mm256_permute2x128_si256::<0x20>(low, high), _mm256_permute2x128_si256::<0x31>(low, high)]
+        }
         fn prefetch(address: *const u8) -> () { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
     }
 

@@ -2,17 +2,18 @@
 
 use std::arch::x86_64::*;
 
-use armnn_cpu_engine::simd::{Channel, ChannelDot, Narrowing, Simd, mode};
+use armnn_cpu_engine::simd::{Channel, ChannelDot, LookUp, Narrowing, Simd, mode};
 use armnn_cpu_engine::{intrinsics, token};
 use bytemuck::cast;
 
 use super::dot::{Bytes, PairProducts};
-use super::scaler::Scaler;
+use super::scaler::{MOST_FLOAT_SHIFT, Scaler};
 
 type V = __m512i;
 
 token!(Avx512: is_x86_feature_detected, "avx512f" "avx512bw" "avx512dq" "avx512vl");
 token!(Vnni: is_x86_feature_detected, "avx512f" "avx512bw" "avx512dq" "avx512vl" "avx512vnni");
+token!(Vbmi: is_x86_feature_detected, "avx512f" "avx512bw" "avx512vbmi");
 
 impl Avx512 {
     intrinsics! {
@@ -31,6 +32,10 @@ impl Avx512 {
     }
 }
 
+/// Undoes the order that packing leaves.
+// SAFETY: any bits are a vector.
+static ORDER: V = unsafe { std::mem::transmute([0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15i32]) };
+
 /// A mask of `count` lanes, at most 64.
 #[inline(always)]
 fn first_lanes(count: usize) -> u64 {
@@ -42,6 +47,7 @@ impl Simd for Avx512 {
     type Scaler = Scaler<V>;
     const LANES: usize = 16;
     const PANEL: usize = 4;
+    const MOST_SHIFT: i32 = MOST_FLOAT_SHIFT;
 
     #[inline(always)]
     fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
@@ -59,10 +65,18 @@ impl Simd for Avx512 {
         fn add_i32(a: V, b: V) -> V { _mm512_add_epi32(a, b) }
         fn sub_i32(a: V, b: V) -> V { _mm512_sub_epi32(a, b) }
         fn mul_i32(a: V, b: V) -> V { _mm512_mullo_epi32(a, b) }
-        fn quarter_i32(x: V) -> V { _mm512_srai_epi32::<2>(x) }
+        fn shift_right(x: V, count: u32) -> V { _mm512_srav_epi32(x, _mm512_set1_epi32(count as i32)) }
+        fn add_products(start: V, values: [V; 2], factors: [i16; 2]) -> V {
+            let upper = _mm512_slli_epi32::<16>(values[1]);
+            _mm512_add_epi32(start, _mm512_madd_epi16(_mm512_mask_blend_epi16(0xAAAA_AAAA, values[0], upper), _mm512_set1_epi32(cast(factors))))
+        }
         fn add_i16(a: V, b: V) -> V { _mm512_add_epi16(a, b) }
         fn sub_i16(a: V, b: V) -> V { _mm512_sub_epi16(a, b) }
         fn select_negative(condition: V, a: V, b: V) -> V { _mm512_mask_blend_epi32(_mm512_movepi32_mask(condition), b, a) }
+        fn zip(a: V, b: V) -> [V; 2] {
+            let first = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+            [_mm512_permutex2var_epi32(a, first, b), _mm512_permutex2var_epi32(a, _mm512_add_epi32(first, _mm512_set1_epi32(8)), b)]
+        }
         fn prefetch(address: *const u8) -> () { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
     }
 
@@ -120,7 +134,8 @@ impl Simd for Avx512 {
         // SAFETY: `self` proves the instructions, and the caller vouches for the bytes that the masks let through.
         unsafe {
             let flipped = self.narrow(vectors, narrowing);
-            let order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+            // Where it sees these indices, the compiler makes three shuffles of this one.
+            let order = (&raw const ORDER).cast::<V>().read_volatile();
             let (ordered, mask) = (_mm512_permutexvar_epi32(order, flipped), first_lanes(count));
             for (row, to) in to.into_iter().enumerate() {
                 match ROWS {
@@ -133,7 +148,11 @@ impl Simd for Avx512 {
     }
 
     fn scaler(channels: &[Channel], mode: u8) -> Scaler<V> {
-        Scaler::new(channels, mode)
+        if matches!(mode, mode::POSITIVE | mode::DOUBLE) {
+            Scaler::in_floats(channels)
+        } else {
+            Scaler::new(channels, mode)
+        }
     }
 
     #[inline(always)]
@@ -141,8 +160,16 @@ impl Simd for Avx512 {
         // SAFETY: `self` proves that the processor has these instructions.
         unsafe {
             match MODE {
-                mode::POSITIVE => _mm512_srav_epi32(self.upper_halves(x, scaler), scaler.right),
-                mode::SIGNED | mode::DOUBLE => {
+                mode::POSITIVE | mode::DOUBLE => {
+                    const DOWN: i32 = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC;
+                    let ([coarse, fine], [above, below]) = (scaler.mantissas, scaler.addends);
+                    let addend = if MODE == mode::DOUBLE { self.select_negative(x, below, above) } else { above };
+                    let real = _mm512_cvtepi32_ps(x);
+                    let small = _mm512_fmadd_round_ps::<DOWN>(real, cast(fine), cast(addend));
+                    let whole = _mm512_fmadd_round_ps::<DOWN>(real, cast(coarse), small);
+                    _mm512_add_epi32(_mm512_cvt_roundps_epi32::<DOWN>(whole), scaler.extra)
+                }
+                mode::SIGNED => {
                     let upper = self.upper_halves(_mm512_sllv_epi32(x, scaler.left), scaler);
                     _mm512_srav_epi32(
                         _mm512_mask_add_epi32(upper, _mm512_movepi32_mask(x), upper, scaler.extra),
@@ -161,6 +188,33 @@ impl Simd for Avx512 {
                 }
             }
         }
+    }
+}
+
+/// One permutation of bytes reaches half the table.
+impl LookUp for Vbmi {
+    fn look_up_all(&self, table: &[u8; 256], bytes: &mut [u8]) {
+        self.with_features(
+            #[inline(always)]
+            || {
+                let [a, b, c, d]: [V; 4] = cast(*table);
+                let (whole, rest) = bytes.as_chunks_mut::<64>();
+                // SAFETY: `self` proves the instructions, and the mask lets through just the bytes that are left.
+                unsafe {
+                    let find = |x: V| {
+                        let (low, high) = (_mm512_permutex2var_epi8(a, x, b), _mm512_permutex2var_epi8(c, x, d));
+                        _mm512_mask_blend_epi8(_mm512_movepi8_mask(x), low, high)
+                    };
+                    for vector in whole {
+                        *vector = cast(find(cast(*vector)));
+                    }
+                    if !rest.is_empty() {
+                        let (at, mask) = (rest.as_mut_ptr().cast(), first_lanes(rest.len()));
+                        _mm512_mask_storeu_epi8(at, mask, find(_mm512_maskz_loadu_epi8(mask, at)));
+                    }
+                }
+            },
+        );
     }
 }
 

@@ -11,7 +11,7 @@ mod scaler;
 use armnn_cpu_engine::{Kernels, Opened, engine};
 use armnn_plugin_api::sdk::{Host, Options};
 use avx2::Avx2;
-use avx512::{Avx512, Vnni};
+use avx512::{Avx512, Vbmi, Vnni};
 use dot::{Bytes, Floats, PairProducts, Words};
 
 pub(crate) fn avx2(host: &Host, _: &Options) -> Opened {
@@ -24,7 +24,11 @@ pub(crate) fn avx512(host: &Host, _: &Options) -> Opened {
 
 pub(crate) fn vnni(host: &Host, _: &Options) -> Opened {
     Ok(Vnni::detect().map(|vnni| {
-        engine(vnni.simd(), kernels(vnni).with_bytes(Bytes(vnni)).with_byte_lanes(Bytes(vnni)), host.threads())
+        let mut kernels = kernels(vnni).with_bytes(Bytes(vnni)).with_byte_lanes(Bytes(vnni));
+        if let Some(vbmi) = Vbmi::detect() {
+            kernels = kernels.with_tables(vbmi);
+        }
+        engine(vnni.simd(), kernels, host.threads())
     }))
 }
 

@@ -6,6 +6,9 @@
 use armnn_cpu_engine::simd::{Channel, mode};
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
+/// Past this, the values that [`Scaler::in_floats`] must take exactly have more bits than a float.
+pub(super) const MOST_FLOAT_SHIFT: i32 = 46;
+
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Scaler<V> {
@@ -26,10 +29,6 @@ unsafe impl<V: Pod> Pod for Scaler<V> {}
 
 impl<V: Pod> Scaler<V> {
     pub(super) fn new(channels: &[Channel], mode: u8) -> Self {
-        fn set<V: Pod, T: Pod>(vector: &mut V, lane: usize, value: T) {
-            cast_slice_mut::<V, u8>(std::slice::from_mut(vector))[lane * size_of::<T>()..][..size_of::<T>()]
-                .copy_from_slice(cast_slice(&[value]));
-        }
         let mut scaler = Self::zeroed();
         for (lane, &Channel { mantissa, shift, twice, zero_point }) in channels.iter().enumerate() {
             // Doubling the value keeps the bit at which a negative one's first rounding differs in the upper half.
@@ -47,4 +46,30 @@ impl<V: Pod> Scaler<V> {
         }
         scaler
     }
+
+    /// For channels that round doubly, where floats can be rounded down: `floor(x * coarse + (x * fine + addend))`.
+    ///
+    /// `coarse + fine` is the multiplier, and `coarse` is a multiple of `2^-22`. Wherever the result does not saturate, `x`
+    /// is an exact float and the inner sum is below 4. So rounding that sum down crosses no multiple of `2^-22`, and
+    /// rounding the outer one down crosses no integer. The addends are those of positive and of negative values.
+    pub(super) fn in_floats(channels: &[Channel]) -> Self {
+        const GRAIN: f64 = (1 << 22) as f64;
+        let mut scaler = Self::zeroed();
+        for (lane, &Channel { mantissa, shift, zero_point, .. }) in channels.iter().enumerate() {
+            let (multiplier, first_rounding) =
+                (f64::from(mantissa) / (1u64 << shift) as f64, 1.0 / (1 << (shift - 30)) as f32);
+            let coarse = (multiplier * GRAIN).round() / GRAIN;
+            set(&mut scaler.mantissas[0], lane, coarse as f32);
+            set(&mut scaler.mantissas[1], lane, (multiplier - coarse) as f32);
+            set(&mut scaler.addends[0], lane, 0.5 + first_rounding);
+            set(&mut scaler.addends[1], lane, 0.5 - first_rounding);
+            set(&mut scaler.extra, lane, zero_point);
+        }
+        scaler
+    }
+}
+
+fn set<V: Pod, T: Pod>(vector: &mut V, lane: usize, value: T) {
+    cast_slice_mut::<V, u8>(std::slice::from_mut(vector))[lane * size_of::<T>()..][..size_of::<T>()]
+        .copy_from_slice(cast_slice(&[value]));
 }

@@ -1,4 +1,4 @@
-//! RNN, GRU and LSTM. The usual LSTM is one node for each direction; all else is written out step by step.
+//! RNN, GRU and LSTM. The usual GRU or LSTM is one node for each direction; all else is written out step by step.
 
 use armnn_plugin_api::ops::lstm::{CELL, Gate, HIDDEN, INPUT, PORTS};
 use armnn_plugin_api::ops::{Hybrid, LstmActivation};
@@ -75,13 +75,15 @@ pub(super) fn lower(site: &mut Site<'_, '_>) -> Result<Vec<TensorId>> {
             Some(lengths) => site.reverse_sequences(sequence, lengths, 1, 0),
             None => site.reverse(sequence, &[0]),
         };
-        let usual =
-            cell == Cell::Lstm && lengths.is_none() && node.attribute("clip").is_none() && !node.flag("input_forget");
+        let usual = lengths.is_none() && node.attribute("clip").is_none() && !node.flag("input_forget");
         let usual =
             usual && layer.activations.iter().zip(defaults).all(|(own, default)| own.0.eq_ignore_ascii_case(default));
         let input = turn(site, x)?;
-        let [all, hidden, memory] =
-            if usual { layer.fused(site, input, state)? } else { layer.unrolled(site, input, state, lengths)? };
+        let [all, hidden, memory] = match cell {
+            Cell::Lstm if usual => layer.lstm(site, input, state)?,
+            Cell::Gru if usual && steps > 0 => layer.gru(site, input, state)?,
+            _ => layer.unrolled(site, input, state, lengths)?,
+        };
         results.iter_mut().zip([turn(site, all)?, hidden, memory]).for_each(|(list, result)| list.push(result));
     }
     let all = site.stack(&results[0], 1)?;
@@ -112,7 +114,15 @@ fn activations<'a>(
 }
 
 impl Layer<'_> {
-    fn fused(&self, site: &mut Site<'_, '_>, x: TensorId, [hidden, cell]: [TensorId; 2]) -> Result<[TensorId; 3]> {
+    fn gru(&self, site: &mut Site<'_, '_>, x: TensorId, [hidden, cell]: [TensorId; 2]) -> Result<[TensorId; 3]> {
+        let op = Op::Gru { reset_after: site.node.flag("linear_before_reset") };
+        let all = site.add(op, [x, hidden, self.weights, self.recurrent, self.biases[0], self.biases[1]])?;
+        let last = site.shape(x)[0] - 1;
+        let last = site.narrow(all, 0, last, 1).and_then(|last| site.squeeze(last, &[0]))?;
+        Ok([all, last, cell])
+    }
+
+    fn lstm(&self, site: &mut Site<'_, '_>, x: TensorId, [hidden, cell]: [TensorId; 2]) -> Result<[TensorId; 3]> {
         const ORDER: [Gate; 4] = [Gate::Input, Gate::Output, Gate::Forget, Gate::Cell];
         let mut ports = [None; PORTS];
         (ports[INPUT], ports[HIDDEN], ports[CELL]) = (Some(x), Some(hidden), Some(cell));

@@ -1,4 +1,4 @@
-//! Long short-term memories.
+//! Long short-term memories, and gated recurrent units.
 
 use armnn_plugin_api::ops::lstm::{CELL, Gate, HIDDEN, INPUT, PROJECTION, PROJECTION_BIAS};
 use armnn_plugin_api::ops::{Hybrid, LstmActivation};
@@ -111,6 +111,16 @@ impl Ports<'_> {
         }
         Ok(())
     }
+}
+
+pub(super) fn gru(node: NodeRef<'_>) -> Result {
+    let (input, units) = (node.input(0), last_dim("the hidden state", node.input(1))?);
+    require!(input.shape.rank() == 3 && input.data_type().is_float(), "the input", "floats of rank 3", input);
+    let (steps, batch, depth) = (input.shape[0], input.shape[1], input.shape[2]);
+    require!(depth.min(units) > 0, "each of the depth and units", "above zero", 0);
+    let shapes: [&[usize]; 5] = [&[batch, units], &[3 * units, depth], &[3 * units, units], &[3 * units], &[3 * units]];
+    (1..).zip(shapes).try_for_each(|(port, shape)| Ports(node).check(port, input.data_type(), shape))?;
+    Ok(TensorInfo::new(input.element.clone(), [steps, batch, units]))
 }
 
 pub(super) fn basic_cell(node: NodeRef<'_>) -> Result<Vec<TensorInfo>> {
