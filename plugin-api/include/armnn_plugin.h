@@ -1286,6 +1286,31 @@ const armnn_plugin *armnn_plugin_entry(void);
 #define ARMNN_BASIC_LSTM_CELL_ATTRIBUTES 0u
 
 /**
+ * Runs a gated recurrent unit over the floats `[time, batch, depth]`, from the state `hidden`, `[batch, units]`. It
+ * gives each step's state as `[time, batch, units]`.
+ *
+ * `weights` is `[3 * units, depth]`, `recurrent` is `[3 * units, units]`, and the biases are `[3 * units]`. Each has
+ * the gates `z`, `r` and `n` in that order. With `W(x)` and `R(h)` for a gate's products with their biases, a step is:
+ *
+ * ```text
+ * z = sigmoid(Wz(x) + Rz(hidden));  r = sigmoid(Wr(x) + Rr(hidden))
+ * n = tanh(Wn(x) + Rn(r * hidden)), or tanh(Wn(x) + r * Rn(hidden)) with `reset_after`
+ * hidden = n + z * (hidden - n)
+ * ```
+ */
+#define ARMNN_OP_GRU 72u
+#define ARMNN_GRU_INPUT 0u
+#define ARMNN_GRU_INPUT_HIDDEN 1u
+#define ARMNN_GRU_INPUT_WEIGHTS 2u
+#define ARMNN_GRU_INPUT_RECURRENT 3u
+#define ARMNN_GRU_INPUT_BIAS 4u
+#define ARMNN_GRU_INPUT_RECURRENT_BIAS 5u
+#define ARMNN_GRU_OUTPUT 0u
+#define ARMNN_GRU_ATTRIBUTES 1u
+/** Whether the reset gate applies after the recurrent product, as in PyTorch. */
+#define ARMNN_GRU_ATTRIBUTE_RESET_AFTER 0u /* one integer, 0 or 1 */
+
+/**
  * Decodes the boxes of a single-shot detector, and keeps the best of those that overlap. All tensors are f32.
  *
  * `encodings` is `[1, boxes, 4 or more]` and `anchors` is `[boxes, 4]`, both as `y, x, height, width`. A box has its

@@ -1,12 +1,10 @@
 //! Operators that divide each row by a statistic of it.
 
-use std::ops::Add;
-
 use armnn_plugin_api::integer::{Softmax8, Softmax16};
 use armnn_plugin_api::{DataType, NodeRef};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use crate::elementwise::{Local, fold_lanes, map, map_fold, math, normalize_row, with_type};
+use crate::elementwise::{Local, fold, map, math, with_type};
 use crate::simd::Simd;
 
 /// A node's second and third parameters.
@@ -34,30 +32,22 @@ fn by_row<S: Simd, T: Pod, U: Pod>(
     })
 }
 
-/// As [`by_row`], for floats that are computed in place.
+/// As [`by_row`], for floats.
 fn floats<S: Simd>(
     simd: S,
     node: NodeRef<'_>,
     axis: usize,
-    compute: impl Fn(&mut [f32], Parameters<'_>) + Send + Sync + 'static,
+    compute: impl Fn(&[f32], &mut [f32], Parameters<'_>) + Send + Sync + 'static,
 ) -> Option<Local> {
     (node.input(0).data_type() == DataType::F32).then_some(())?;
-    by_row(
-        simd,
-        node,
-        axis,
-        #[inline(always)]
-        move |row, output, parameters| {
-            output.copy_from_slice(row);
-            compute(output, parameters);
-        },
-    )
+    by_row(simd, node, axis, compute)
 }
 
-/// Passes over NaN.
 #[inline(always)]
-fn greatest(row: &[f32]) -> f32 {
-    fold_lanes(row, f32::NEG_INFINITY, |best, x| if x > best { x } else { best })
+fn map_into(row: &[f32], output: &mut [f32], function: impl Fn(f32) -> f32) {
+    for (to, &x) in output.iter_mut().zip(row) {
+        *to = function(x);
+    }
 }
 
 pub(crate) fn softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta: f32) -> Option<Local> {
@@ -91,14 +81,14 @@ fn float_softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta: f32) ->
             #[inline(always)]
             move || {
                 for (row, output) in input.chunks_exact(size).zip(output.chunks_exact_mut(size)) {
-                    let greatest = greatest(row);
-                    for (to, x) in output.iter_mut().zip(row) {
-                        *to = (x - greatest) * beta;
-                    }
+                    let greatest = fold::greatest(simd, row, 1.0, f32::NEG_INFINITY);
+                    map_into(row, output, |x| (x - greatest) * beta);
                 }
-                map(output, math::exp_of_negative);
+                for x in output.iter_mut() {
+                    *x = math::exp_of_negative(*x);
+                }
                 for row in output.chunks_exact_mut(size) {
-                    let factor = 1.0 / fold_lanes(row, 0.0, f32::add);
+                    let factor = 1.0 / fold::sum(simd, row);
                     map(row, |x| x * factor);
                 }
             },
@@ -112,11 +102,16 @@ pub(crate) fn log_softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta
         node,
         axis,
         #[inline(always)]
-        move |row, _| {
-            let greatest = greatest(row);
-            map(row, |x| (x - greatest) * beta);
-            let logarithm = map_fold(row, 0.0, math::exp_of_negative, f32::add).ln();
-            map(row, |x| x - logarithm);
+        move |row, output, _| {
+            let greatest = fold::greatest(simd, row, 1.0, f32::NEG_INFINITY);
+            map_into(
+                row,
+                output,
+                #[inline(always)]
+                |x| math::exp_of_negative((x - greatest) * beta),
+            );
+            let logarithm = fold::sum(simd, output).ln();
+            map_into(row, output, |x| (x - greatest) * beta - logarithm);
         },
     )
 }
@@ -127,14 +122,18 @@ pub(crate) fn layer_norm<S: Simd>(simd: S, node: NodeRef<'_>, epsilon: f32) -> O
         node,
         node.input(0).shape.rank() - 1,
         #[inline(always)]
-        move |row, parameters| {
-            normalize_row(row, epsilon);
-            for (value, scale) in row.iter_mut().zip(cast_slice::<u8, f32>(parameters[0])) {
-                *value *= scale;
+        move |row, output, [scales, biases]| {
+            let [mean, factor] = fold::moments(simd, row, epsilon);
+            let (scales, biases) = (cast_slice::<u8, f32>(scales), cast_slice::<u8, f32>(biases));
+            if !scales.is_empty() && !biases.is_empty() {
+                for ((to, x), (scale, bias)) in output.iter_mut().zip(row).zip(scales.iter().zip(biases)) {
+                    *to = ((x - mean) * factor).mul_add(*scale, *bias);
+                }
+                return;
             }
-            for (value, bias) in row.iter_mut().zip(cast_slice::<u8, f32>(parameters[1])) {
-                *value += bias;
-            }
+            map_into(row, output, |x| (x - mean) * factor);
+            output.iter_mut().zip(scales).for_each(|(value, scale)| *value *= scale);
+            output.iter_mut().zip(biases).for_each(|(value, bias)| *value += bias);
         },
     )
 }
@@ -145,10 +144,10 @@ pub(crate) fn l2_normalize<S: Simd>(simd: S, node: NodeRef<'_>, epsilon: f32) ->
         node,
         node.input(0).shape.rank() - 1,
         #[inline(always)]
-        move |row, _| {
-            let norm = map_fold(row, 0.0, |x| f64::from(x).powi(2), f64::add).sqrt() as f32;
+        move |row, output, _| {
+            let norm = row.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>().sqrt() as f32;
             let divisor = if norm < epsilon { epsilon } else { norm };
-            map(row, |x| x / divisor);
+            map_into(row, output, |x| x / divisor);
         },
     )
 }

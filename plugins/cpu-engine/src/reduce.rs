@@ -10,7 +10,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use crate::Kernel;
 use crate::channels::{Fold, Grid, fold_channels, folder};
-use crate::elementwise::{fold_lanes, map_fold, with_type};
+use crate::elementwise::{fold, with_type};
 use crate::parallel::for_each_piece;
 use crate::simd::Simd;
 
@@ -29,6 +29,9 @@ pub(crate) fn reduce<S: Simd>(simd: S, node: NodeRef<'_>, function: ReduceFuncti
     match (function, data_type) {
         (Sum | Mean, DataType::F32) => {
             let divisor = if function == Mean { size as f32 } else { 1.0 };
+            if inner == 1 && size >= 16 {
+                return Some(row_sums(simd, size, divisor));
+            }
             // Past this, a running sum in f32 could drift by more than the tolerance.
             if size > 1 << 14 {
                 return kernel(simd, sizes, folder(0.0, |x: f32| x.into(), f64::add), move |total| {
@@ -75,6 +78,28 @@ fn unordered(key: i32) -> f32 {
     f32::from_bits((key ^ ((key >> 31) & i32::MAX)) as u32)
 }
 
+fn row_sums<S: Simd>(simd: S, size: usize, divisor: f32) -> Kernel {
+    Box::new(move |mut call: Call<'_>| {
+        let input = call.inputs.get::<f32>(0);
+        for_each_piece(call.threads, call.outputs.get::<f32>(0), 1, size.div_ceil(4), &|start, piece| {
+            simd.vectorize(
+                #[inline(always)]
+                || {
+                    for (to, row) in piece.iter_mut().zip(input[start * size..].chunks_exact(size)) {
+                        let mut total = 0.0;
+                        // A longer running sum in f32 could drift.
+                        for part in row.chunks(1 << 14) {
+                            total += f64::from(fold::sum(simd, part));
+                        }
+                        *to = total as f32 / divisor;
+                    }
+                },
+            );
+        });
+        Ok(())
+    })
+}
+
 /// Folds the middle axis of `[outer, size, inner]`.
 fn kernel<S: Simd, F: Fold>(
     simd: S,
@@ -97,7 +122,11 @@ fn kernel<S: Simd, F: Fold>(
                         return;
                     } else if inner == 1 {
                         for (to, row) in piece.iter_mut().zip(input[start * size..].chunks_exact(size)) {
-                            *to = finish(map_fold(row, fold.start(), |x| fold.term(x), |a, b| fold.combine(a, b)));
+                            *to = finish(row.iter().fold(
+                                fold.start(),
+                                #[inline(always)]
+                                |total, &x| fold.combine(total, fold.term(x)),
+                            ));
                         }
                         return;
                     }
@@ -172,7 +201,7 @@ fn first_best<S: Simd, T: Pod + PartialEq + Sync>(
                         let place = if inner == 1 && size >= 64 {
                             let row = &input[index * size..][..size];
                             let best =
-                                fold_lanes(row, row[0], |best, value| if better(value, best) { value } else { best });
+                                row.iter().fold(row[0], |best, &value| if better(value, best) { value } else { best });
                             row.iter().position(|&value| value == best).unwrap_or(0)
                         } else {
                             let first =

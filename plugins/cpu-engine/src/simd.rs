@@ -31,6 +31,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn sub_f32(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// `a * b + c`, rounded once.
     fn mul_add_f32(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
+    /// The greater, as floats. If `x` is NaN, it is `best`.
+    fn max_f32(self, best: Self::Vector, x: Self::Vector) -> Self::Vector;
     /// Bounds floats, and keeps NaN.
     fn clamp_f32(self, x: Self::Vector, bounds: [Self::Vector; 2]) -> Self::Vector;
     /// `a + b`, wrapping.

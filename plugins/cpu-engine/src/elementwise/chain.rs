@@ -74,7 +74,7 @@ impl<'a> Chain<'a> {
                 match info.data_type().size() {
                     _ if !local.zips(port) => Operand::Whole { input },
                     size if info.shape.element_count() == count => Operand::Piece { input, size },
-                    size => Operand::Spread { input, size, view: View::broadcast(info.shape, shape) },
+                    size => Operand::Spread { input, size, view: View::broadcast(info.shape, shape), repeats: false },
                 }
             });
             previous = Some(node.node().outputs[0]);
@@ -88,9 +88,20 @@ impl<'a> Chain<'a> {
 enum Operand {
     Absent,
     Previous,
-    Whole { input: usize },
-    Piece { input: usize, size: usize },
-    Spread { input: usize, size: usize, view: View },
+    Whole {
+        input: usize,
+    },
+    Piece {
+        input: usize,
+        size: usize,
+    },
+    /// It `repeats` if every chunk of it is the same.
+    Spread {
+        input: usize,
+        size: usize,
+        view: View,
+        repeats: bool,
+    },
 }
 
 struct Link {
@@ -113,7 +124,7 @@ struct Runner {
 }
 
 impl Runner {
-    fn new(links: Vec<Link>, count: usize, threads: usize) -> Self {
+    fn new(mut links: Vec<Link>, count: usize, threads: usize) -> Self {
         let spreads = links.iter().flat_map(|link| &link.operands).filter_map(|operand| match operand {
             Operand::Spread { size, view, .. } => Some((*size, view)),
             _ => None,
@@ -131,9 +142,15 @@ impl Runner {
         // The compiler's loops take up to 256 elements at a time.
         let round = if most >= 256 && 256 % unit == 0 { 256 } else { unit };
         let chunk = ((most / round).max(1) * round).min(count);
+        let spread = spreads.fold(Room::default(), |room, (size, _)| room.and::<u8>(chunk * size));
+        for operand in links.iter_mut().flat_map(|link| &mut link.operands) {
+            if let Operand::Spread { view, repeats, .. } = operand {
+                *repeats = view.period().is_some_and(|period| chunk.is_multiple_of(period));
+            }
+        }
         Self {
             cost: links.iter().map(|link| link.local.cost).sum(),
-            spread: spreads.fold(Room::default(), |room, (size, _)| room.and::<u8>(chunk * size)),
+            spread,
             between: chunk * widest,
             links,
             chunk,
@@ -153,19 +170,22 @@ impl Runner {
             let (first, count) = (start / size + number * self.chunk, output.len() / size);
             let (mut buffers, mut previous_size) = (Scratch(scratch.0), 0);
             for (place, link) in self.links.iter().enumerate() {
-                let operands = link.operands.each_ref().map(|operand| match *operand {
-                    Operand::Absent => bytemuck::cast_slice::<u64, u8>(&[]),
-                    Operand::Previous => &previous[..count * previous_size],
-                    Operand::Whole { input } => inputs.bytes(input),
-                    Operand::Piece { input, size } => &inputs.bytes(input)[first * size..][..count * size],
-                    Operand::Spread { input, size, ref view } => {
-                        let buffer = &mut buffers.take::<u8>(self.chunk * size)[..count * size];
-                        if number == 0 || !view.period().is_some_and(|period| self.chunk.is_multiple_of(period)) {
-                            view.copy(inputs.bytes(input), size, first, buffer);
+                let mut operands = [bytemuck::cast_slice::<u64, u8>(&[]); PORTS];
+                for (bytes, operand) in operands.iter_mut().zip(&link.operands) {
+                    *bytes = match *operand {
+                        Operand::Absent => continue,
+                        Operand::Previous => &previous[..count * previous_size],
+                        Operand::Whole { input } => inputs.bytes(input),
+                        Operand::Piece { input, size } => &inputs.bytes(input)[first * size..][..count * size],
+                        Operand::Spread { input, size, ref view, repeats } => {
+                            let buffer = &mut buffers.take::<u8>(self.chunk * size)[..count * size];
+                            if number == 0 || !repeats {
+                                view.copy(inputs.bytes(input), size, first, buffer);
+                            }
+                            buffer
                         }
-                        buffer
-                    }
-                });
+                    };
+                }
                 let target = if place + 1 == self.links.len() { &mut *output } else { &mut next[..count * link.size] };
                 (link.local.function)(operands, target);
                 (previous, next, previous_size) = (next, previous, link.size);

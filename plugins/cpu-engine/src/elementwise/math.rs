@@ -119,7 +119,7 @@ pub(crate) fn gelu(x: f32) -> f32 {
     let shifted = exponent + BIASED;
     let value = polynomial(
         exponent - (shifted - BIASED),
-        [0.001_339_086, 0.009_676_032, 0.055_503_57, 0.240_221_07, 0.693_147_2, 1.0],
+        [0.001_339_086, 0.009_676_032, 0.055_503_57, 0.240_221_07, LN_2, 1.0],
     );
     let tail = value * f32::from_bits(shifted.to_bits() << 23);
     x * if x < 0.0 { tail } else { 1.0 - tail }

@@ -3,6 +3,7 @@
 mod binary;
 mod chain;
 mod convert;
+pub(crate) mod fold;
 mod linear;
 mod local;
 pub(crate) mod math;
@@ -68,51 +69,4 @@ pub(crate) fn map<T: Copy>(values: &mut [T], function: impl Fn(T) -> T) {
     for value in values {
         *value = function(*value);
     }
-}
-
-/// Folds in many independent lanes, so `combine` must not mind the order, and `start` must be neutral.
-#[inline(always)]
-pub(crate) fn fold_lanes<T: Copy>(values: &[T], start: T, combine: impl Fn(T, T) -> T) -> T {
-    map_fold(values, start, |value| value, combine)
-}
-
-/// As [`fold_lanes`], over a function of each value.
-#[inline(always)]
-pub(crate) fn map_fold<T: Copy, U: Copy>(
-    values: &[T],
-    start: U,
-    term: impl Fn(T) -> U,
-    combine: impl Fn(U, U) -> U,
-) -> U {
-    const LANES: usize = 32;
-    let (blocks, rest) = values.as_chunks::<LANES>();
-    let mut total = start;
-    if !blocks.is_empty() {
-        let mut lanes = [start; LANES];
-        for block in blocks {
-            for lane in 0..LANES {
-                lanes[lane] = combine(lanes[lane], term(block[lane]));
-            }
-        }
-        for half in [16, 8, 4, 2, 1] {
-            for lane in 0..half {
-                lanes[lane] = combine(lanes[lane], lanes[lane + half]);
-            }
-        }
-        total = lanes[0];
-    }
-    for &value in rest {
-        total = combine(total, term(value));
-    }
-    total
-}
-
-/// Gives the values mean 0 and variance 1.
-#[inline(always)]
-pub(crate) fn normalize_row(values: &mut [f32], epsilon: f32) {
-    let count = values.len() as f32;
-    let mean = fold_lanes(values, 0.0, |a, b| a + b) / count;
-    let variance = map_fold(values, 0.0, |x| (x - mean) * (x - mean), |a, b| a + b) / count;
-    let factor = 1.0 / (variance + epsilon).sqrt();
-    map(values, |x| (x - mean) * factor);
 }

@@ -200,6 +200,14 @@ unsafe fn any_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tile
                 unsafe {
                     let mut sums = [start.cast::<[Vector<D>; VECTORS]>().read_unaligned(); ROWS];
                     dot.rearrange(&mut sums);
+                    // The residual is read all at once, after the last product.
+                    if size_of::<D::Input>() == 4 && !epilogue.residual.is_null() {
+                        for target in targets {
+                            for line in 0..width.div_ceil(16) {
+                                simd.prefetch(epilogue.residual.wrapping_add(target + 16 * line).cast());
+                            }
+                        }
+                    }
                     let mut weights = weights.cast::<D::Weight>();
                     for &run in runs {
                         let (mut from, mut left) = (input.cast::<D::Input>().add(run), run_len);

@@ -144,15 +144,16 @@ impl Sweep {
         let band = filters.source.gated_band(inputs.bytes(port::INPUT), inputs.get(port::GATE), image, rows, staged);
         let weights = filters.weights(inputs.bytes(port::WEIGHTS), set);
         let streams = filters.packing.bytes() > CACHED_BYTES / 2 && count > 2 * TILE_ROWS;
-        let blocks = if self.finish.is_some() { count.div_ceil(BLOCK) } else { 1 };
 
         for index in panels.clone() {
             let panel = &filters.packing.panels[index];
+            let finish = self.finish.as_ref().filter(|finish| !finish.is_needless(index));
+            let blocks = if finish.is_some() { count.div_ceil(BLOCK) } else { 1 };
             for (number, block) in (0..blocks).map(|number| (number, share(count, blocks, number))) {
                 let prefetch = streams && number + 1 == blocks;
                 let pixels = Pixels { band, sources: &self.sources[block.clone()], weights, prefetch };
                 let targets = &self.targets[block];
-                let Some(finish) = &self.finish else {
+                let Some(finish) = finish else {
                     let span = base + panel.filters.start..base + targets[targets.len() - 1] + panel.filters.end;
                     let residual =
                         self.fusion.residual.then(|| inputs.get::<u32>(port::RESIDUAL)[span.clone()].as_ptr());

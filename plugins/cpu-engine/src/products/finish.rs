@@ -230,6 +230,14 @@ impl Finish {
         Some(Self { panels: panels.to_vec(), kernels: kernels.clone(), forms, exact })
     }
 
+    /// Whether a panel's sums are its output already, in whole vectors.
+    pub(super) fn is_needless(&self, panel: usize) -> bool {
+        let is_unbounded = self.exact.limits == (i32::MIN.into(), i32::MAX.into());
+        matches!(self.forms[panel], Form::Plain)
+            && is_unbounded
+            && self.panels[panel].filters.len() == self.panels[panel].width
+    }
+
     /// # Safety
     /// The block's elements of the output must be no other thread's.
     pub(super) unsafe fn write(&self, sums: &[i32], block: &Block<'_>) {

@@ -6,7 +6,7 @@ use armnn_plugin_api::sdk::{Call, Workload};
 use armnn_plugin_api::{NodeRef, Op};
 use bytemuck::cast_slice_mut;
 
-use crate::elementwise::{fold_lanes, round_away, to_integer};
+use crate::elementwise::{fold, round_away, to_integer};
 use crate::simd::Simd;
 
 /// The parts of the input that each have a scale of their own.
@@ -33,8 +33,8 @@ pub(super) fn quantize_row<S: Simd>(simd: S, mode: Hybrid, row: &[f32], centred:
     simd.vectorize(
         #[inline(always)]
         || {
-            let min = fold_lanes(row, 0.0, |least, x| if x < least { x } else { least });
-            let max = fold_lanes(row, 0.0, |greatest, x| if x > greatest { x } else { greatest });
+            let min = 0.0 - fold::greatest(simd, row, -1.0, 0.0);
+            let max = fold::greatest(simd, row, 1.0, 0.0);
             let rule = HybridRow::new(mode, min, max);
             let (zero, bounds) = (rule.zero_point as f32, [rule.least as f32, 127.0]);
             for (to, &real) in centred.iter_mut().zip(row) {

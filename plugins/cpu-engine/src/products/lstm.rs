@@ -12,7 +12,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use super::Context;
 use super::hybrid::quantize_row;
 use super::matrix::Matrix;
-use crate::elementwise::{clamp, map, math, normalize_row};
+use crate::elementwise::{clamp, fold, map, math};
 use crate::kernels::Stage;
 use crate::parallel::{Room, Scratch};
 use crate::simd::Simd;
@@ -181,7 +181,7 @@ impl<S: Simd> Lstm<S> {
                         *value += weight * cell;
                     }
                     if !weights.norm.reals.is_empty() {
-                        normalize_row(values, EPSILON);
+                        fold::normalize(self.simd, values, EPSILON);
                         update(values, &weights.norm.reals, |value, weight| value * weight);
                     }
                     update(values, &weights.bias.reals, |value, bias| value + bias);

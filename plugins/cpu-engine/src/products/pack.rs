@@ -90,6 +90,9 @@ impl Packing {
             (DataType::F32, _) if self.layout.group == 1 && self.view.depth_stride == 1 && self.view.depth >= 8 => {
                 self.transpose(stage, cast_slice(source), cast_slice_mut(target));
             }
+            (DataType::F32, _) if self.layout.group == 1 && self.view.filter_stride == 1 && self.view.taps == [0] => {
+                self.copy_rows(cast_slice(source), cast_slice_mut(target));
+            }
             (DataType::F32, _) => self.arrange(cast_slice(source), cast_slice_mut(target), |_| |bits: u32| bits),
             (DataType::I16, _) => self.arrange(cast_slice(source), cast_slice_mut(target), |_| |weight: i16| weight),
             (_, 4) => self.arrange(source, cast_slice_mut(target), |filter| {
@@ -119,6 +122,20 @@ impl Packing {
             }
             let from = (&source[panel.filters.start * filter_stride + start..], filter_stride);
             stage.transpose(from, (block, panel.width), [panel.filters.len(), depth]);
+        }
+    }
+
+    /// As [`arrange`](Self::arrange), for a matrix of floats that has a filter in each column.
+    fn copy_rows(&self, source: &[u32], target: &mut [u32]) {
+        let WeightView { depth, depth_stride, .. } = self.view;
+        for panel in &self.panels {
+            let block = &mut target[panel.slot * depth..][..panel.width * depth];
+            if panel.filters.len() < panel.width {
+                block.fill(0);
+            }
+            for (index, row) in block.chunks_exact_mut(panel.width).enumerate() {
+                row[..panel.filters.len()].copy_from_slice(&source[index * depth_stride..][panel.filters.clone()]);
+            }
         }
     }
 

@@ -59,6 +59,7 @@ impl Simd for Avx512 {
         fn add_f32(a: V, b: V) -> V { cast(_mm512_add_ps(cast(a), cast(b))) }
         fn sub_f32(a: V, b: V) -> V { cast(_mm512_sub_ps(cast(a), cast(b))) }
         fn mul_add_f32(a: V, b: V, c: V) -> V { cast(_mm512_fmadd_ps(cast(a), cast(b), cast(c))) }
+        fn max_f32(best: V, x: V) -> V { cast(_mm512_max_ps(cast(x), cast(best))) }
         fn clamp_f32(x: V, bounds: [V; 2]) -> V {
             cast(_mm512_min_ps(cast(bounds[1]), _mm512_max_ps(cast(bounds[0]), cast(x))))
         }
