@@ -86,6 +86,8 @@ fn the_tuned_backend_conforms_on_each_instruction_set_that_is_here() {
     for (isa, _) in ["avx2", "avx512", "avx512-vnni"].into_iter().zip(present).filter(|(_, present)| *present) {
         conforming(&format!("--backend CpuAcc --backend-option CpuAcc.max-isa={isa}"), 1500);
     }
+    let (succeeded, report) = report("--backend CpuAcc --backend-option CpuAcc.cache-kib=32 --filter Graphs");
+    assert!(succeeded, "{:#}", report["failures"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use armnn_plugin_api::abi::{RawEvent, RawProfiler};
@@ -87,7 +87,11 @@ impl Recorder {
                 duration: self.now() - start,
             });
         }
+        // A backend may compute some nodes in parts, which then share their work.
+        let mut parts = HashMap::new();
+        reported.iter().for_each(|event| *parts.entry((event.kernel.clone(), event.nodes.clone())).or_insert(0) += 1);
         for Reported { kernel, nodes, start: offset, duration } in reported {
+            let parts: usize = parts[&(kernel.clone(), nodes.clone())];
             let placed: Vec<_> =
                 nodes.iter().filter_map(|&node| Some(placement.node(*members.get(node as usize)?))).collect();
             let nodes = || placed.iter().map(|placed| placed.node.node());
@@ -101,8 +105,12 @@ impl Recorder {
                 nodes: names,
                 start: start + offset,
                 duration,
-                bytes: read.symmetric_difference(&written).map(|&id| placement.graph[id].info.byte_size()).sum(),
-                multiplies: placed.iter().map(|placed| placed.multiplies()).sum(),
+                bytes: read
+                    .symmetric_difference(&written)
+                    .map(|&id| placement.graph[id].info.byte_size())
+                    .sum::<usize>()
+                    / parts,
+                multiplies: placed.iter().map(|placed| placed.multiplies()).sum::<u64>() / parts as u64,
             });
         }
     }

@@ -7,4 +7,5 @@ mod passes;
 mod random;
 mod runtime;
 mod stored;
+mod strips;
 mod support;

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use armnn_plugin_api::sdk::{Backend, Description, Error, Host, Options, Result, Schedule};
+use armnn_plugin_api::sdk::{Backend, Description, Error, Host, OptionInfo, Options, Result, Schedule};
 use armnn_plugin_api::{NodeRef, Subgraph, source_hash};
 
 use crate::Engine;
@@ -12,16 +12,27 @@ pub type Opened = Result<Option<Box<dyn Engine>>>;
 /// Opens the engine for an instruction set.
 pub type Opener = fn(&Host, &Options) -> Opened;
 
+/// An option that every architecture has.
+pub const CACHE_OPTION: OptionInfo = OptionInfo::new(
+    "cache-kib",
+    "each core's second cache, which large images are cut into strips to fit; 0 never cuts them",
+);
+
 /// A family of processors.
 pub trait Architecture: Send + Sync + 'static {
     /// As Rust calls it in `target_arch`.
     const NAME: &str;
-    /// [`description`], with the options `max-isa` and `isa` among its own.
+    /// [`description`], with the options `max-isa`, `isa` and [`CACHE_OPTION`] among its own.
     const DESCRIPTION: Description;
     /// The instruction sets that have kernels, from the oldest: what options call each, and what people do.
     const TIERS: &[(&str, &str)];
     /// One for each tier, where the crate is built for this architecture.
     const ENGINES: &[Opener] = &[];
+
+    /// The KiB of a core's second cache, or 0 if that is unknown.
+    fn cache_kib() -> usize {
+        0
+    }
 }
 
 /// CpuAcc's description, given the hash of the architecture's own sources.
@@ -33,6 +44,7 @@ pub const fn description(source_hash: u64) -> Description {
 pub struct CpuAcc<A> {
     engine: Box<dyn Engine>,
     tier: usize,
+    cache_bytes: usize,
     architecture: PhantomData<A>,
 }
 
@@ -51,9 +63,18 @@ impl<A: Architecture> Backend for CpuAcc<A> {
     fn open(host: Host, options: &Options) -> Result<Self> {
         let choices: Vec<_> = A::TIERS.iter().map(|&(name, _)| name).zip(0..).collect();
         let (forced, cap) = (options.choice("isa", &choices)?, options.choice("max-isa", &choices)?);
+        let not_a_number = |text| Error::InvalidOption(format!("`cache-kib` must be a whole number, not `{text}`"));
+        let given =
+            options.get("cache-kib").map(|text| text.parse::<u32>().map_err(|_| not_a_number(text))).transpose()?;
+        let cache_kib = given.map_or_else(A::cache_kib, |kib| kib as usize);
         for tier in (forced.unwrap_or(0)..=forced.or(cap).unwrap_or(choices.len() - 1)).rev() {
             if let Some(engine) = A::ENGINES[tier](&host, options)? {
-                return Ok(Self { engine, tier, architecture: PhantomData });
+                return Ok(Self {
+                    engine,
+                    tier,
+                    cache_bytes: cache_kib.saturating_mul(1024),
+                    architecture: PhantomData,
+                });
             }
         }
         let reason = format!("the processor lacks {}", A::TIERS[forced.unwrap_or(0)].1);
@@ -69,6 +90,6 @@ impl<A: Architecture> Backend for CpuAcc<A> {
     }
 
     fn compile(&self, graph: &Subgraph) -> Result<Schedule> {
-        self.engine.compile(graph)
+        self.engine.compile(graph, self.cache_bytes)
     }
 }

@@ -77,6 +77,7 @@ pub(crate) fn fold_channels<F: Fold, V>(
 ) {
     match output.len() {
         32.. => in_blocks::<32, F, V>(fold, input, grid, output, finish),
+        16.. => in_blocks::<16, F, V>(fold, input, grid, output, finish),
         8.. => in_blocks::<8, F, V>(fold, input, grid, output, finish),
         _ => in_blocks::<1, F, V>(fold, input, grid, output, finish),
     }

@@ -7,6 +7,7 @@ use armnn_plugin_api::sdk::Result;
 use armnn_plugin_api::{NodeRef, Op, Subgraph, TensorId};
 
 use crate::elementwise::{Chain, FloatFunction, Local, Map, byte_map};
+use crate::kernels::Kernels;
 use crate::products::{Fused, Fusion, Product, is_product};
 use crate::simd::LookUp;
 
@@ -16,13 +17,28 @@ pub(crate) enum Group<'a> {
     Product { fused: Box<Fused<'a>>, producer: Option<Box<Fused<'a>>> },
 }
 
+impl Group<'_> {
+    /// In an order in which they can run.
+    pub(crate) fn nodes(&self) -> Vec<u32> {
+        let mut nodes = match self {
+            Self::Single(index) => vec![*index as u32],
+            Self::Chain(chain) => chain.nodes().collect(),
+            Self::Product { fused, producer } => {
+                producer.iter().chain([fused]).flat_map(|own| &own.nodes).copied().collect()
+            }
+        };
+        nodes.sort_unstable();
+        nodes
+    }
+}
+
 type Maps<'a> = &'a dyn Fn(FloatFunction) -> Option<Map>;
 
 /// The graph's nodes in groups, in an order in which they can run: each group stands where its last node did.
 pub(crate) fn groups<'a>(
     graph: &'a Subgraph,
     maps: Maps<'_>,
-    tables: &Arc<dyn LookUp>,
+    kernels: &Kernels,
     locals: &dyn Fn(NodeRef<'_>) -> Option<Local>,
 ) -> Result<Vec<Group<'a>>> {
     let mut readers = vec![Vec::new(); graph.tensors.len()];
@@ -30,7 +46,7 @@ pub(crate) fn groups<'a>(
         node.present_inputs().for_each(|input| readers[input.index()].push(index));
     }
     graph.outputs.iter().for_each(|output| readers[output.index()].push(usize::MAX));
-    let mut fuser = Fuser { graph, readers, taken: vec![false; graph.nodes.len()], maps, tables };
+    let mut fuser = Fuser { graph, readers, taken: vec![false; graph.nodes.len()], maps, tables: &kernels.tables };
 
     let mut groups: Vec<Option<Group<'_>>> = graph.nodes.iter().map(|_| None).collect();
     let mut written_by = vec![None; graph.tensors.len()];
@@ -60,7 +76,7 @@ pub(crate) fn groups<'a>(
         let sole_input = node.node().inputs[0].filter(|input| fuser.readers[input.index()].len() == 1);
         let absorbed = sole_input.and_then(|input| written_by[input.index()]).and_then(|place: usize| {
             groups[place].take_if(
-                |group| matches!(group, Group::Product { fused: first, producer: None } if fused.can_absorb(first)),
+                |group| matches!(group, Group::Product { fused: first, producer: None } if fused.can_absorb(kernels, first)),
             )
         });
         let producer = if let Some(Group::Product { fused, .. }) = absorbed { Some(fused) } else { None };

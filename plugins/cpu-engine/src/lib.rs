@@ -19,6 +19,7 @@ mod reduce;
 mod rescale;
 mod resize;
 pub mod simd;
+mod strips;
 mod unsigned;
 
 use std::sync::Arc;
@@ -26,12 +27,13 @@ use std::sync::Arc;
 use armnn_plugin_api::ops::lstm;
 use armnn_plugin_api::sdk::{Error, Result, Schedule, ScheduleBuilder, Step, Workload};
 use armnn_plugin_api::{NodeRef, Op, Subgraph, TensorInfo};
-pub use backend::{Architecture, CpuAcc, Opened, Opener, description};
+pub use backend::{Architecture, CACHE_OPTION, CpuAcc, Opened, Opener, description};
 use elementwise::Local;
 use fuse::Group;
 pub use kernels::Kernels;
 use products::{Context, Product, WeightCache};
 use simd::Simd;
+use strips::Split;
 
 type Kernel = Box<dyn Workload>;
 
@@ -40,8 +42,8 @@ pub trait Engine: Send + Sync {
     /// As [`Backend::supports`](armnn_plugin_api::sdk::Backend::supports).
     fn supports(&self, node: NodeRef<'_>) -> Result<()>;
 
-    /// As [`Backend::compile`](armnn_plugin_api::sdk::Backend::compile).
-    fn compile(&self, graph: &Subgraph) -> Result<Schedule>;
+    /// As [`Backend::compile`](armnn_plugin_api::sdk::Backend::compile), for cores that each have so much cache, or 0 if that is unknown.
+    fn compile(&self, graph: &Subgraph, cache_bytes: usize) -> Result<Schedule>;
 }
 
 /// The engine for a processor's vectors and kernels, and for runs on at most so many threads.
@@ -71,45 +73,75 @@ impl<S: Simd> Engine for Compiler<S> {
         }
     }
 
-    fn compile(&self, graph: &Subgraph) -> Result<Schedule> {
-        let context = Context { kernels: &self.kernels, weights: &self.weights, threads: self.threads };
+    fn compile(&self, graph: &Subgraph, cache_bytes: usize) -> Result<Schedule> {
         let takes_unsigned = self.kernels.bytes.as_ref().is_some_and(|bytes| bytes.layout().unsigned_input);
         let retyped = takes_unsigned.then(|| unsigned::retype(graph)).flatten();
         let graph = retyped.as_ref().unwrap_or(graph);
-        let mut builder = ScheduleBuilder::new(graph);
-        let maps = |function| elementwise::float_map(self.simd, function);
-        for group in fuse::groups(graph, &maps, &self.kernels.tables, &|node| self.local(node))? {
-            let index = match group {
-                Group::Single(index) => index,
-                Group::Chain(chain) => {
-                    builder.push(chain.into_step(self.threads))?;
-                    continue;
-                }
-                Group::Product { fused, producer } => {
-                    products::schedule(self.simd, &context, &mut builder, *fused, producer.map(|first| *first))?;
-                    continue;
-                }
-            };
-            let node = graph.node(index);
-            if builder.elide(node)? {
-                continue;
+        let groups = self.groups(graph)?;
+        let nodes: Vec<_> = groups.iter().map(Group::nodes).collect();
+        let cache = Some(cache_bytes.saturating_mul(self.threads)).filter(|&bytes| bytes > 0);
+        match cache.and_then(|cache| strips::split(graph, &nodes, cache)) {
+            None => self.schedule(ScheduleBuilder::new(graph), graph, groups, &|node| node),
+            Some(Split { graph: split, origins }) => {
+                // The builder takes only the names of the nodes, by their original numbers.
+                let named = Subgraph { nodes: graph.nodes.clone(), ..split.clone() };
+                self.schedule(ScheduleBuilder::new(&named), &split, self.groups(&split)?, &|node| {
+                    origins[node as usize]
+                })
             }
-            let (workload, ports) = match *node.op() {
-                Op::Lstm { .. } => (products::lstm(self.simd, &context, node), lstm::CELL + 1),
-                Op::Gru { reset_after } => {
-                    (products::gru(self.simd, &context, node, reset_after), products::GRU_INPUTS)
-                }
-                _ => (self.kernel(node), usize::MAX),
-            };
-            let mut step = Step::for_node(node, index as u32, workload?);
-            step.inputs.truncate(ports);
-            builder.push(step)?;
         }
-        builder.finish()
     }
 }
 
 impl<S: Simd> Compiler<S> {
+    fn groups<'a>(&self, graph: &'a Subgraph) -> Result<Vec<Group<'a>>> {
+        let maps = |function| elementwise::float_map(self.simd, function);
+        fuse::groups(graph, &maps, &self.kernels, &|node| self.local(node))
+    }
+
+    /// `origin` gives the number that the host knows a node by.
+    fn schedule(
+        &self,
+        mut builder: ScheduleBuilder<'_>,
+        graph: &Subgraph,
+        groups: Vec<Group<'_>>,
+        origin: &dyn Fn(u32) -> u32,
+    ) -> Result<Schedule> {
+        let context = Context { kernels: &self.kernels, weights: &self.weights, threads: self.threads };
+        for group in groups {
+            let mut step = match group {
+                Group::Single(index) if builder.elide(graph.node(index))? => continue,
+                Group::Single(index) => self.step(&context, graph.node(index), index as u32)?,
+                Group::Chain(chain) => chain.into_step(self.threads),
+                Group::Product { fused, producer } => {
+                    products::schedule(
+                        self.simd,
+                        &context,
+                        &mut builder,
+                        *fused,
+                        producer.map(|first| *first),
+                        origin,
+                    )?;
+                    continue;
+                }
+            };
+            step.nodes.iter_mut().for_each(|node| *node = origin(*node));
+            builder.push(step)?;
+        }
+        builder.finish()
+    }
+
+    fn step(&self, context: &Context<'_>, node: NodeRef<'_>, index: u32) -> Result<Step> {
+        let (workload, ports) = match *node.op() {
+            Op::Lstm { .. } => (products::lstm(self.simd, context, node), lstm::CELL + 1),
+            Op::Gru { reset_after } => (products::gru(self.simd, context, node, reset_after), products::GRU_INPUTS),
+            _ => (self.kernel(node), usize::MAX),
+        };
+        let mut step = Step::for_node(node, index, workload?);
+        step.inputs.truncate(ports);
+        Ok(step)
+    }
+
     /// The function of a node that can be computed in pieces.
     fn local(&self, node: NodeRef<'_>) -> Option<Local> {
         let simd = self.simd;

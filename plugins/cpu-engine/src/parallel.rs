@@ -54,6 +54,10 @@ pub(crate) fn for_each_piece_with(
 
 /// Part `index` of `0..total`, cut into `parts` of nearly equal size.
 pub(crate) fn share(total: usize, parts: usize, index: usize) -> Range<usize> {
+    // Small products would notice the divisions.
+    if parts == 1 {
+        return 0..total;
+    }
     total * index / parts..total * (index + 1) / parts
 }
 

@@ -3,7 +3,7 @@
 #[cfg(target_arch = "aarch64")]
 mod isa;
 
-use armnn_cpu_engine::{Architecture, description};
+use armnn_cpu_engine::{Architecture, CACHE_OPTION, description};
 use armnn_plugin_api::sdk::{Description, OptionInfo};
 use armnn_plugin_api::source_hash;
 
@@ -16,6 +16,7 @@ pub struct Aarch64;
 const OPTIONS: &[OptionInfo] = &[
     OptionInfo::new("max-isa", "the newest instruction set to use: neon, dot or i8mm"),
     OptionInfo::new("isa", "one of those to use, or else to fail"),
+    CACHE_OPTION,
     OptionInfo::new("fp16", "true to multiply f32 matrices in half precision, which is faster and less exact"),
 ];
 

@@ -3,7 +3,7 @@
 #[cfg(target_arch = "x86_64")]
 mod isa;
 
-use armnn_cpu_engine::{Architecture, description};
+use armnn_cpu_engine::{Architecture, CACHE_OPTION, description};
 use armnn_plugin_api::sdk::{Description, OptionInfo};
 use armnn_plugin_api::source_hash;
 
@@ -16,6 +16,7 @@ pub struct X86;
 const OPTIONS: &[OptionInfo] = &[
     OptionInfo::new("max-isa", "the newest instruction set to use: avx2, avx512 or avx512-vnni"),
     OptionInfo::new("isa", "one of those to use, or else to fail"),
+    CACHE_OPTION,
 ];
 
 impl Architecture for X86 {
@@ -25,4 +26,19 @@ impl Architecture for X86 {
 
     #[cfg(target_arch = "x86_64")]
     const ENGINES: &[armnn_cpu_engine::Opener] = &[isa::avx2, isa::avx512, isa::vnni];
+
+    #[cfg(target_arch = "x86_64")]
+    fn cache_kib() -> usize {
+        use std::arch::x86_64::{__cpuid, __cpuid_count};
+        // Intel lists its caches in the one leaf, and under some hypervisors misreports them in the other, which is AMD's.
+        const LIST: u32 = 4;
+        const SIZES: u32 = 0x8000_0006;
+        match (0..4).map(|index| __cpuid_count(LIST, index)).find(|cache| cache.eax >> 5 & 7 == 2) {
+            Some(cache) => {
+                let factors = [cache.ebx >> 22, cache.ebx >> 12 & 0x3FF, cache.ebx & 0xFFF, cache.ecx];
+                factors.into_iter().map(|factor| factor as usize + 1).product::<usize>() / 1024
+            }
+            None => (__cpuid(SIZES).ecx >> 16) as usize,
+        }
+    }
 }

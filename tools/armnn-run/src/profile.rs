@@ -13,7 +13,7 @@ pub(crate) struct Row {
     /// Null for a copy.
     pub(crate) backend: Option<String>,
     pub(crate) nodes: Vec<String>,
-    /// In one run, as are the figures below. It is above 1 inside a loop.
+    /// In one run, as are the figures below. It is above 1 inside a loop, or for work that is done in parts.
     calls: usize,
     /// The median over the runs.
     pub(crate) microseconds: f64,

@@ -28,6 +28,10 @@ impl<'a> Chain<'a> {
         Self { links: vec![(index as u32, node, local)] }
     }
 
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = u32> {
+        self.links.iter().map(|link| link.0)
+    }
+
     fn output(&self) -> TensorId {
         self.links[self.links.len() - 1].1.node().outputs[0]
     }
@@ -59,7 +63,7 @@ impl<'a> Chain<'a> {
 
     pub(crate) fn into_step(self, threads: usize) -> Step {
         let label = self.links.iter().map(|(_, node, _)| node.op().to_string()).collect::<Vec<_>>().join(" + ");
-        let (nodes, outputs) = (self.links.iter().map(|link| link.0).collect(), vec![self.output()]);
+        let (nodes, outputs) = (self.nodes().collect(), vec![self.output()]);
         let count = self.links[0].1.output(0).shape.element_count();
         let (mut inputs, mut previous, mut links) = (Vec::new(), None, Vec::new());
         for (_, node, local) in self.links {

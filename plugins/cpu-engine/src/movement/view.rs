@@ -68,7 +68,7 @@ impl View {
 
     fn copy_as<T: Pod>(&self, source: &[T], first: usize, mut target: &mut [T]) {
         let (mut place, mut offset, mut rest) = ([0; MAX_RANK], self.offset, first);
-        for (place, &(size, stride)) in place.iter_mut().zip(&self.axes) {
+        for (place, &(size, stride)) in place.iter_mut().zip(&self.axes).filter(|_| first > 0) {
             (*place, rest) = (rest % size, rest / size);
             offset += *place as isize * stride;
         }

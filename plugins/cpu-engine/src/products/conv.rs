@@ -133,8 +133,11 @@ impl Sweep {
     unsafe fn run(&self, task: usize, inputs: Inputs<'_>, output: &Shared<'_, u8>, mut scratch: Scratch<'_>) {
         let (filters, [height, width]) = (&self.filters, self.filters.source.axes.map(|axis| axis.output));
         // Panels vary slowest, so that each thread keeps to its own weights.
-        let (part, item, band) =
-            (task / self.bands / self.items.len(), task / self.bands % self.items.len(), task % self.bands);
+        let (part, item, band) = if task == 0 {
+            (0, 0, 0)
+        } else {
+            (task / self.bands / self.items.len(), task / self.bands % self.items.len(), task % self.bands)
+        };
         let (rows, [image, set]) = (share(height, self.bands, band), self.items[item]);
         let panels = share(filters.packing.panels.len(), self.panel_parts, part);
         let (count, base) = (rows.len() * width, item * self.output[0] + self.output[1] + rows.start * self.output[2]);

@@ -14,7 +14,7 @@ use super::filters::{Filters, Pixels};
 use super::finish::{Block, Finish, Fusion, starts};
 use super::pack::{Panel, totals};
 use super::{CACHED_BYTES, Context, port};
-use crate::kernels::{self, DepthwiseRows, Epilogue, LaneRow, TILE_WIDTH, place};
+use crate::kernels::{self, DepthwiseRows, Epilogue, Kernels, LaneRow, TILE_WIDTH, place};
 use crate::parallel::{Room, Scratch, Shared, for_each_task, share, task_count};
 
 /// What the ring may take of the first cache.
@@ -60,11 +60,13 @@ enum Feed {
 
 impl Depthwise {
     /// Whether the float convolution `producer` can write into the ring of `product`.
-    pub(super) fn can_absorb(product: &Product<'_>, producer: &Product<'_>) -> bool {
+    pub(super) fn can_absorb(kernels: &Kernels, product: &Product<'_>, producer: &Product<'_>) -> bool {
         let [pass] = &producer.passes[..] else { return false };
         product.is_depthwise()
             && product.is_float()
             && product.channels == product.filters()
+            // Fewer channels would use only some of the cache's sets.
+            && product.channels > kernels.slice() / 2
             && matches!(producer.node.op(), armnn_plugin_api::Op::Conv { groups: 1, .. })
             && producer.is_float()
             && producer.weights().1.is_some()

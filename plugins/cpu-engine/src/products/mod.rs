@@ -28,6 +28,7 @@ pub(crate) use lstm::{check_lstm, lstm};
 pub(crate) use pack::WeightCache;
 use sliding::Sliding;
 use winograd::Winograd;
+pub(crate) use winograd::may_use_winograd;
 
 use crate::kernels::Kernels;
 use crate::movement;
@@ -71,23 +72,25 @@ pub(crate) struct Fused<'a> {
 
 impl Fused<'_> {
     /// Whether this can compute `producer`, whose output is its input, as it goes.
-    pub(crate) fn can_absorb(&self, producer: &Self) -> bool {
+    pub(crate) fn can_absorb(&self, kernels: &Kernels, producer: &Self) -> bool {
         producer.residual.is_none()
             && producer.gate.is_none()
-            && Depthwise::can_absorb(&self.product, &producer.product)
+            && Depthwise::can_absorb(kernels, &self.product, &producer.product)
     }
 }
 
-/// Adds the steps for `fused`, and for a producer that it absorbs.
+/// Adds the steps for `fused`, and for a producer that it absorbs. `origin` gives the number that the host knows a node by.
 pub(crate) fn schedule<S: Simd>(
     simd: S,
     context: &Context<'_>,
     builder: &mut ScheduleBuilder<'_>,
     fused: Fused<'_>,
     producer: Option<Fused<'_>>,
+    origin: &dyn Fn(u32) -> u32,
 ) -> Result<()> {
     let Fused { product, fusion, input, gate, residual, mut nodes, output } = fused;
     let node = product.node;
+    nodes.iter_mut().for_each(|node| *node = origin(*node));
     let mut inputs = [producer.as_ref().map_or(input, |first| first.input), None, None, residual, gate];
     let mut before = |label: &str, input, sizes: &[usize], workload| -> Result<Vec<TensorId>> {
         let outputs: Vec<_> = sizes.iter().map(|&bytes| builder.temporary(bytes)).collect();
@@ -126,7 +129,7 @@ pub(crate) fn schedule<S: Simd>(
     };
     if let Some(first) = producer {
         label = format!("Conv + {label}");
-        nodes.splice(0..0, first.nodes);
+        nodes.splice(0..0, first.nodes.into_iter().map(origin));
     }
     builder.push(Step { label, nodes, inputs: inputs.into(), outputs: vec![output], workload })
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use armnn_plugin_api::sdk::{Call, Inputs, Result, Workload};
-use armnn_plugin_api::{AlignedBuffer, Constant, DataType, Op, TensorInfo};
+use armnn_plugin_api::{AlignedBuffer, Constant, DataType, NodeRef, Op, TensorInfo};
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::describe::{Axis, Product, WeightView};
@@ -21,6 +21,7 @@ use crate::parallel::{Room, Scratch, Shared, for_each_task, share};
 
 /// The most tiles of a block.
 const MOST_TILES: usize = 10 * TILE_ROWS;
+const LEAST_CHANNELS: usize = 5;
 /// Keeps the positions of one patch in different sets of the cache.
 const SKEW_BYTES: usize = 64;
 
@@ -52,6 +53,13 @@ pub(super) struct Winograd {
     threads: usize,
 }
 
+/// Whether [`choose`] could take a form of floats for this convolution, at any size. With few channels none pays.
+pub(crate) fn may_use_winograd(node: NodeRef<'_>) -> bool {
+    let Op::Conv { window, groups: 1, .. } = node.op() else { return false };
+    let is_3x3 = window.iter().all(|axis| (axis.size, axis.stride, axis.dilation) == (3, 1, 1));
+    is_3x3 && node.input(0).data_type() == DataType::F32 && node.input(0).shape[3] >= LEAST_CHANNELS
+}
+
 /// The form that costs least, if that is less than the plain convolution.
 fn choose(context: &Context<'_>, product: &Product<'_>) -> Option<Form> {
     let (pass, (info, data)) = (&product.passes[0], product.weights());
@@ -61,7 +69,9 @@ fn choose(context: &Context<'_>, product: &Product<'_>) -> Option<Form> {
         choose_gemm(context, product, usize::MAX).layout(),
     );
     let forms: &[Form] = match product.node.input(0).data_type() {
-        DataType::F32 if info.data_type() == DataType::F32 && direct.weight_size == 4 => {
+        DataType::F32
+            if may_use_winograd(product.node) && info.data_type() == DataType::F32 && direct.weight_size == 4 =>
+        {
             &[Form::Floats2, Form::Floats4]
         }
         // Dot products of bytes are faster still.
