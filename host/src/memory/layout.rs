@@ -52,7 +52,7 @@ pub(crate) enum Action {
     Copy {
         from: Place,
         to: Place,
-        bytes: usize,
+        tensor: TensorId,
     },
     Map(usize),
     Unmap(usize),
@@ -160,7 +160,7 @@ impl<'a> Planner<'a> {
             (memory, _) => self.handle(Recipe::Created(memory.expect("host memory has a place").0.clone()), bytes),
         };
         if let (Some(_), Some(index)) = (memory, boundary) {
-            afterwards.push(self.copy(own.clone(), Place::Boundary(index), bytes));
+            afterwards.push(self.copy(own.clone(), Place::Boundary(index), id));
         }
         self.copies.insert(id, [(memory, own.clone())].into_iter().chain(in_host.map(|place| (None, place))).collect());
         own
@@ -194,7 +194,7 @@ impl<'a> Planner<'a> {
         };
         if way == EdgeStrategy::Copy || matches!(source, Place::Boundary(_)) {
             let source = if from.is_some() && to.is_some() { self.read(id, &[None], afterwards) } else { source };
-            let copy = self.copy(source, place.clone(), bytes);
+            let copy = self.copy(source, place.clone(), id);
             self.plan.actions.push(copy);
         }
         self.copies.entry(id).or_default().push((to, place.clone()));
@@ -210,11 +210,7 @@ impl<'a> Planner<'a> {
                 None if input.is_none() && self.output_of[&id] == index => continue,
                 None => Place::Boundary(input.unwrap_or(self.output_of[&id])),
             };
-            self.plan.actions.push(Action::Copy {
-                from,
-                to: Place::Boundary(index),
-                bytes: self.graph[id].info.byte_size(),
-            });
+            self.plan.actions.push(Action::Copy { from, to: Place::Boundary(index), tensor: id });
         }
         let arena = arena::plan(&self.blocks, ALIGNMENT);
         let blocks = arena.offsets.into_iter().zip(self.blocks.iter().map(|block| block.bytes)).collect();
@@ -230,10 +226,11 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn copy(&mut self, from: Place, to: Place, bytes: usize) -> Action {
+    fn copy(&mut self, from: Place, to: Place, tensor: TensorId) -> Action {
         let borrowed = |place: &Place| matches!(place, Place::Handle(index) if matches!(self.plan.handles[*index].0, Recipe::Borrowed { .. }));
-        self.plan.copied_bytes += if borrowed(&from) || borrowed(&to) { 0 } else { bytes };
-        Action::Copy { from, to, bytes }
+        self.plan.copied_bytes +=
+            if borrowed(&from) || borrowed(&to) { 0 } else { self.graph[tensor].info.byte_size() };
+        Action::Copy { from, to, tensor }
     }
 
     fn is_created(&self, place: &Place) -> bool {

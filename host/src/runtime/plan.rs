@@ -130,11 +130,11 @@ impl PlanInstance {
                     canceller.check().and(result)?;
                     recorder.iter_mut().for_each(|recorder| recorder.end_partition(&plan.placement, partition, start));
                 }
-                Action::Copy { ref from, ref to, bytes } => {
+                Action::Copy { ref from, ref to, tensor } => {
                     // SAFETY: as above. Both are the same tensor, so their sizes are equal.
                     if unsafe { handles.copy((from, bind(from, handles)), (to, bind(to, handles))) }? {
-                        *copied_bytes += bytes;
-                        recorder.iter_mut().for_each(|recorder| recorder.end_copy(bytes, start));
+                        *copied_bytes += plan.placement.info(tensor).byte_size();
+                        recorder.iter_mut().for_each(|recorder| recorder.end_copy(&plan.placement, tensor, start));
                     }
                 }
                 Action::Map(handle) => handles.map(memory, handle)?,

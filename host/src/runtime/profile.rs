@@ -18,7 +18,7 @@ pub struct ProfileEvent {
     pub kernel: String,
     /// The backend, or `None` for a copy.
     pub backend: Option<String>,
-    /// The names of the nodes.
+    /// The names of the nodes. A copy has the one that wrote its tensor, if any did.
     pub nodes: Vec<String>,
     /// When it began, from the start of profiling.
     pub start: Duration,
@@ -62,15 +62,16 @@ impl Recorder {
         self.origin.elapsed()
     }
 
-    pub(super) fn end_copy(&mut self, bytes: usize, start: Duration) {
+    pub(super) fn end_copy(&mut self, placement: &Placement, tensor: TensorId, start: Duration) {
         let duration = self.now() - start;
+        let writer = placement.graph.nodes.iter().find(|node| node.outputs.contains(&tensor));
         self.events.push(ProfileEvent {
             kernel: "Copy".into(),
             backend: None,
-            nodes: Vec::new(),
+            nodes: writer.map(|node| node.name.clone()).into_iter().collect(),
             start,
             duration,
-            bytes,
+            bytes: placement.info(tensor).byte_size(),
             multiplies: 0,
         });
     }

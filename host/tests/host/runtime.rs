@@ -135,6 +135,7 @@ fn a_profile_has_each_kernel_and_copy() {
             ("Copy", 72, 0)
         ]
     );
+    assert_eq!((&events[2].nodes, &events[4].nodes), (&events[1].nodes, &events[3].nodes));
     assert!(events.is_sorted_by_key(|event| event.start) && memory.stop_profiling().is_empty());
 }
 

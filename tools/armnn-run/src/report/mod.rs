@@ -56,6 +56,7 @@ pub(crate) fn write(model: &Path, graphs: &[Arc<Placement>], report: &Report, ou
     let mut times = HashMap::new();
     page.rows
         .iter()
+        .filter(|row| row.backend.is_some())
         .filter_map(|row| Some((row.nodes.first()?, row)))
         .for_each(|(name, row)| *times.entry(name.as_str()).or_default() += row.microseconds);
     let longest = times.values().copied().fold(1e-9, f64::max);
@@ -140,10 +141,18 @@ impl Page<'_> {
     }
 
     fn copies(&self, out: &mut dyn Write) -> io::Result<()> {
-        let copies = self.rows.iter().filter(|row| row.backend.is_none());
-        let rows =
-            copies.map(|row| format!("<tr><td>{}<td>{}", bytes(row.bytes), duration(row.microseconds))).collect();
-        section("Copies", "<th>Bytes<th>Time", rows, "Nothing is copied between backends.", out)
+        const SHOWN: usize = 8;
+        let mut copies: Vec<_> = self.rows.iter().filter(|row| row.backend.is_none()).collect();
+        copies.sort_by(|a, b| b.microseconds.total_cmp(&a.microseconds));
+        let line = |what: &str, copies: &[&Row]| {
+            let size = bytes(copies.iter().map(|row| row.bytes).sum());
+            format!("<tr><td>{size}<td>{}<td>{what}", duration(copies.iter().map(|row| row.microseconds).sum()))
+        };
+        let (slowest, others) = copies.split_at(copies.len().min(SHOWN));
+        let named = |row: &&Row| line(&escaped(row.nodes.first().map_or("an input", String::as_str)), &[row]);
+        let rest = (!others.is_empty()).then(|| line(&format!("{} more", others.len()), others));
+        let rows = slowest.iter().map(named).chain(rest).collect();
+        section("Copies", "<th>Bytes<th>Time<th>From", rows, "Nothing is copied between backends.", out)
     }
 }
 
