@@ -39,8 +39,9 @@ pub(crate) fn decode(bytes: &[u8]) -> Option<String> {
 /// Each number, with its line.
 fn parse(text: &str) -> Result<Vec<(Number, usize)>> {
     let (mut numbers, mut headers, mut has_index) = (Vec::new(), 0, false);
+    let mut previous = None;
     for (line, number) in text.lines().zip(1..) {
-        let line = without_name(line).split('#').next().unwrap_or_default().trim_matches([' ', '\u{1a}']);
+        let line = without_comment(without_name(line)).trim_matches([' ', '\u{1a}']);
         let tokens: Vec<_> = tokens(line).collect();
         if tokens.is_empty() || line.starts_with("sep=") {
             continue;
@@ -49,7 +50,7 @@ fn parse(text: &str) -> Result<Vec<(Number, usize)>> {
         let is_named = tokens
             .first()
             .is_some_and(|token| token.starts_with(char::is_alphabetic) && Number::parse(token).is_none());
-        let is_words = tokens.iter().all(|token| Number::parse(token).is_none());
+        let is_words = tokens.iter().all(|token| Number::parse(token).is_none() && !token.starts_with('#'));
         // A header such as `pixel 0, pixel 1` has numbers too, but no cell of it is one.
         let is_cells = line.contains([',', ';', '\t'])
             && line.split([',', ';', '\t']).all(|cell| Number::parse(cell.trim_matches([' ', '"'])).is_none());
@@ -59,6 +60,13 @@ fn parse(text: &str) -> Result<Vec<(Number, usize)>> {
             continue;
         } else if line.trim_end_matches([',', ';', ' ']).split([',', ';']).any(|cell| cell.trim().is_empty()) {
             bail!("line {number}: a cell is empty");
+        }
+        // Tabs may only align, so they leave a cell empty where two lines have as many tabs but not as many values.
+        let tabs = line.trim_end().matches('\t').count();
+        if let Some((own_tabs, count, earlier)) = previous.replace((tabs, tokens.len(), number))
+            && (tabs > 0 && own_tabs == tabs && count != tokens.len() && count.max(tokens.len()) == tabs + 1)
+        {
+            bail!("line {}: a cell is empty", if count < tokens.len() { earlier } else { number });
         }
         for token in tokens.into_iter().skip(has_index.into()) {
             let shown: String = token.chars().take(40).collect();
@@ -73,6 +81,13 @@ fn parse(text: &str) -> Result<Vec<(Number, usize)>> {
 
 fn tokens(line: &str) -> impl Iterator<Item = &str> {
     line.split(|c: char| c.is_whitespace() || ",;:|[]\"'".contains(c)).filter(|token| !token.is_empty())
+}
+
+/// What a spreadsheet writes for a failed formula is no comment.
+fn without_comment(line: &str) -> &str {
+    const ERRORS: [&str; 7] = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"];
+    let comment = line.find('#').filter(|&start| !ERRORS.iter().any(|error| line[start..].starts_with(error)));
+    &line[..comment.unwrap_or(line.len())]
 }
 
 /// An output file starts with `name, type :`.

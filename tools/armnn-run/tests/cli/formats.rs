@@ -61,6 +61,8 @@ fn integers_must_fit_and_keep_all_their_bits() {
         ("0.5 1", "-q"),
         ("1\n\nx7", "line 3: `x7`"),
         ("1,,2", "empty"),
+        ("1\t2\t3\n4\t\t6", "line 2: a cell is empty"),
+        ("1\n#DIV/0!\n2", "line 2: `#DIV/0!`"),
         ("1 nan", "NaN"),
         ("1 2 3", "expected 2 values"),
     ] {
