@@ -27,7 +27,9 @@ def build(architecture: str, samples: Tensor) -> Any:
     keras.utils.set_random_seed(1)
     extra = {"include_preprocessing": False} if "V3" in architecture else {}
     maker = getattr(keras.applications, architecture)
-    network = maker(weights=None, classifier_activation=None, **extra)
+    # Some would otherwise leave the image's size open.
+    image = keras.Input(samples.shape[1:], batch_size=1)
+    network = maker(weights=None, input_tensor=image, classifier_activation=None, **extra)
     for norm in network.layers:
         if isinstance(norm, keras.layers.BatchNormalization):
             # A small spread around a positive mean keeps rounding from growing layer by layer.
