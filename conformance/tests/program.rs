@@ -155,7 +155,8 @@ fn a_failure_prints_the_command_that_repeats_it() {
     let output = run("--filter Gather/qint8 --seed 9 --backend-option fault=off-by-one");
     let text = String::from_utf8(output.stdout).unwrap();
     let command = text.lines().find_map(|line| line.strip_prefix("  repeat with: ")).unwrap();
-    let again = String::from_utf8(Command::new("sh").args(["-c", command]).output().unwrap().stdout).unwrap();
+    let words = shlex::split(command).unwrap();
+    let again = String::from_utf8(Command::new(&words[0]).args(&words[1..]).output().unwrap().stdout).unwrap();
     let first_failure = |text: &str| text.lines().find(|line| line.starts_with("FAILED")).unwrap().to_owned();
     assert_eq!((first_failure(&again), again.matches("FAILED").count()), (first_failure(&text), 1));
 }
