@@ -83,12 +83,14 @@ pub(crate) fn empty_bytes<'a>() -> &'a mut [u8] {
 impl Deref for AlignedBuffer {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         if self.len == 0 { empty_bytes() } else { &self.storage[self.start..][..self.len] }
     }
 }
 
 impl DerefMut for AlignedBuffer {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         if self.len == 0 { empty_bytes() } else { &mut self.storage[self.start..][..self.len] }
     }

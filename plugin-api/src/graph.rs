@@ -79,6 +79,15 @@ impl Subgraph {
         }
         counts
     }
+
+    /// For each tensor, the position of a node for each time that it is read.
+    pub fn readers(&self) -> Vec<Vec<usize>> {
+        let mut readers = vec![Vec::new(); self.tensors.len()];
+        for (index, node) in self.nodes.iter().enumerate() {
+            node.present_inputs().for_each(|input| readers[input.index()].push(index));
+        }
+        readers
+    }
 }
 
 impl Index<TensorId> for Subgraph {

@@ -1,5 +1,6 @@
 //! The graph that a sweep is building, and how passes look back through it.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use armnn_plugin_api::ops::EncodedOp;
@@ -20,6 +21,10 @@ enum ConstantKey {
 pub(super) struct Draft<'a> {
     source: &'a Graph,
     source_uses: Vec<usize>,
+    /// The positions of the nodes that read each tensor of the source. Few graphs need them.
+    source_readers: OnceCell<Vec<Vec<usize>>>,
+    /// How many nodes of the source have been copied.
+    copied: usize,
     /// What stands for each tensor of the source.
     copies: Vec<Option<TensorId>>,
     builder: GraphBuilder,
@@ -34,10 +39,22 @@ pub(super) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub(super) fn new(source: &'a Graph, evaluate: Evaluate<'a>, pins: &'a HashMap<String, usize>) -> Result<Self> {
-        let (builder, producers, uses, constants, nodes) = Default::default();
+        let (source_readers, copied, builder, producers, uses, constants, nodes) = Default::default();
         let (source_uses, copies) = (source.data().use_counts(), vec![None; source.data().tensors.len()]);
-        let mut draft =
-            Self { source, source_uses, copies, builder, producers, uses, constants, nodes, evaluate, pins };
+        let mut draft = Self {
+            source,
+            source_uses,
+            source_readers,
+            copied,
+            copies,
+            builder,
+            producers,
+            uses,
+            constants,
+            nodes,
+            evaluate,
+            pins,
+        };
         for &input in source.inputs() {
             let copy = draft.builder.input(source.tensor(input).info.clone())?;
             draft.replace(&[input], &[copy]);
@@ -45,11 +62,12 @@ impl<'a> Draft<'a> {
         Ok(draft)
     }
 
-    /// Adds a node of the source, and gives its position.
+    /// Adds the next node of the source, and gives its position.
     pub(super) fn copy(&mut self, node: NodeRef<'_>) -> Result<usize> {
         let inputs = node.node().inputs.iter().map(|input| input.map(|id| self.tensor(id)).transpose());
         let inputs = inputs.collect::<Result<_>>()?;
         self.builder.copy_node(node, inputs)?;
+        self.copied += 1;
         self.catch_up();
         Ok(self.builder.data().nodes.len() - 1)
     }
@@ -175,6 +193,16 @@ impl<'a> Site<'a> {
     /// The type and shape of the first output.
     pub(super) fn result(self) -> &'a TensorInfo {
         self.node().output(0)
+    }
+
+    /// Whether all that read an input, later nodes too, pass a test. It is only for the node that a pass is shown.
+    pub(super) fn all_readers(self, port: usize, test: impl Fn(&Op) -> bool) -> bool {
+        let source = self.draft.source.data();
+        let readers = self.draft.source_readers.get_or_init(|| source.readers());
+        source.nodes[self.draft.copied - 1].inputs[port].is_some_and(|id| {
+            let own = &readers[id.index()];
+            own.len() == self.draft.source_uses[id.index()] && own.iter().all(|&node| test(&source.nodes[node].op))
+        })
     }
 
     /// An earlier node with the same operator and inputs.

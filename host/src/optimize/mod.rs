@@ -18,6 +18,7 @@ mod padding;
 mod patch;
 mod reshapes;
 mod sink;
+mod subsample;
 mod tables;
 mod transposes;
 
@@ -58,6 +59,8 @@ const PASSES: &[(&str, Pass)] = &[
     ("simplify-matmul", matmul::simplify),
     ("scale-matmul-input", matmul::scale_input),
     ("fold-affine", affine::fold),
+    ("expose-subsampling", subsample::expose),
+    ("hoist-subsampling", subsample::hoist),
     ("merge-tables", tables::merge),
 ];
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use armnn::graph::{Activation, GraphError};
 use armnn::ops::BinaryFunction::{Add, Max, Min, Mul};
-use armnn::ops::{Bounds, PadMode, PoolFunction, UnaryFunction, Window};
+use armnn::ops::{Bounds, Hybrid, PadMode, PoolFunction, Rounding, UnaryFunction, Window};
 use armnn::{DataType, ElementType, Graph, GraphBuilder, Op, Quantization, TensorId, TensorInfo};
 
 use crate::support::*;
@@ -133,6 +133,36 @@ fn a_permute_and_a_batch_to_space_are_one_transpose() {
         let moved = b.permute(x, &[3, 1, 2, 0])?;
         Ok(vec![b.batch_to_space(moved, &[2, 2], &[[0, 0]; 2])?])
     });
+}
+
+#[test]
+fn only_the_pixels_that_strides_read_are_computed() {
+    let strided = |b: &mut GraphBuilder, x, filters, stride| {
+        let weights = b.values([filters, 1, 1, 4], &vec![0.25f32; 4 * filters])?;
+        let window = vec![Window { stride, ..Window::new(1) }; 2];
+        b.add(
+            Op::Conv { window, groups: 1, rounding: Rounding::Double, hybrid: Hybrid::Off, clamp: Bounds::NONE },
+            [x, weights],
+        )
+    };
+    for (strides, is_output, pixels) in
+        [([2, 2], false, 4), ([4, 4], false, 1), ([2, 3], false, 16), ([2, 2], true, 16)]
+    {
+        let graph = graph(F32, |b, x| {
+            let wide = conv(b, x, 3, 4);
+            let narrow = conv(b, wide, 1, 4);
+            let rows = b.narrow(x, 1, 1, 4)?;
+            let residual = b.narrow(rows, 2, 1, 4)?;
+            let sum = b.binary(Add, narrow, residual)?;
+            let readers = [strided(b, sum, 2, strides[0])?, strided(b, sum, 3, strides[1])?];
+            Ok(readers.into_iter().chain(is_output.then_some(sum)).collect())
+        });
+        let network = load(&graph, &on(&["CpuRef"]));
+        let placements = network.placements();
+        let first = placements[0].nodes().find(|placed| matches!(placed.node.op(), Op::Conv { .. })).unwrap();
+        assert_eq!(first.node.output(0).shape.element_count(), 4 * pixels);
+        assert!(agree(&run(&network), &plain_result(&graph)));
+    }
 }
 
 #[test]

@@ -41,10 +41,7 @@ pub(crate) fn groups<'a>(
     kernels: &Kernels,
     locals: &dyn Fn(NodeRef<'_>) -> Option<Local>,
 ) -> Result<Vec<Group<'a>>> {
-    let mut readers = vec![Vec::new(); graph.tensors.len()];
-    for (index, node) in graph.nodes.iter().enumerate() {
-        node.present_inputs().for_each(|input| readers[input.index()].push(index));
-    }
+    let mut readers = graph.readers();
     graph.outputs.iter().for_each(|output| readers[output.index()].push(usize::MAX));
     let mut fuser = Fuser { graph, readers, taken: vec![false; graph.nodes.len()], maps, tables: &kernels.tables };
 

@@ -40,10 +40,8 @@ pub(crate) fn reduce<S: Simd>(simd: S, node: NodeRef<'_>, function: ReduceFuncti
             }
             kernel(simd, sizes, folder(0.0, |x| x, f32::add), move |total| total / divisor)
         }
-        (Max, DataType::F32) => kernel(simd, sizes, folder(i32::MIN, ordered, i32::max), unordered),
-        (Min, DataType::F32) => {
-            kernel(simd, sizes, folder(i32::MIN, |x: f32| ordered(-x), i32::max), |key| -unordered(key))
-        }
+        (Max, DataType::F32) => kernel(simd, sizes, folder(i32::MIN, ordered::<false>, i32::max), unordered),
+        (Min, DataType::F32) => kernel(simd, sizes, folder(i32::MIN, ordered::<true>, i32::max), |key| -unordered(key)),
         (Max, _) => {
             with_type!(data_type, T in [i8, u8, i32] => kernel(simd, sizes, folder(T::MIN, |x| x, T::max), |total| total))
         }
@@ -66,11 +64,14 @@ pub(crate) fn reduce<S: Simd>(simd: S, node: NodeRef<'_>, function: ReduceFuncti
     }
 }
 
-/// An integer that is ordered as the float is, with NaN above all. Their maximum is one quick instruction.
+/// An integer that is ordered as the float or its negation is, with NaN above all. Their maximum is one quick instruction.
 #[inline(always)]
-fn ordered(x: f32) -> i32 {
+fn ordered<const NEGATED: bool>(x: f32) -> i32 {
     let bits = x.to_bits() as i32;
-    if x.is_nan() { i32::MAX } else { bits ^ ((bits >> 31) & i32::MAX) }
+    let key = bits ^ ((bits >> 31) & i32::MAX);
+    // In integers alone, which the compiler is sure to vectorize.
+    let nan = (0x7F80_0000 - (bits & i32::MAX)) >> 31;
+    ((if NEGATED { !key } else { key }) & !nan) | (nan & i32::MAX)
 }
 
 #[inline(always)]

@@ -8,6 +8,7 @@ use std::any::TypeId;
 use std::array;
 use std::ops::Range;
 
+use super::epilogue::{Epilogue, Tile};
 use crate::simd::{Dot, Simd, Vector};
 
 /// The rows of a whole tile.
@@ -31,19 +32,7 @@ pub(crate) struct Layout {
     pub(crate) takes_least_weight: bool,
 }
 
-/// What happens to float sums on their way out.
-#[derive(Clone, Copy)]
-pub(crate) struct Epilogue {
-    /// Laid out as the output, and added to it; or null.
-    pub(crate) residual: *const u32,
-    pub(crate) clamp: [f32; 2],
-}
-
-impl Epilogue {
-    pub(crate) const NONE: Self = Self { residual: std::ptr::null(), clamp: [f32::NEG_INFINITY, f32::INFINITY] };
-}
-
-/// Offsets count elements.
+/// Offsets count elements, of the input's type or of the output's.
 #[derive(Clone, Copy)]
 pub(crate) struct Tiles<'a> {
     pub(crate) input: *const u8,
@@ -149,12 +138,13 @@ unsafe fn rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tiles: &
 /// For shallow products, where what [`any_rows`] does between tiles would cost as much as the tiles.
 #[inline(never)]
 unsafe fn plain_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>, range: Range<usize>) {
-    let Tiles { run_len, weights, start, output, epilogue: Epilogue { clamp, .. }, .. } = *tiles;
+    let Tiles { run_len, weights, columns, start, output, epilogue, .. } = *tiles;
     let input = tiles.input.cast::<D::Input>().wrapping_add(tiles.runs[0]);
     let [sources, targets] = [tiles.sources, tiles.targets].map(|offsets| offsets[range.clone()].as_chunks::<ROWS>().0);
     dot.enter(
         #[inline(always)]
         move || {
+            let columns = if size_of::<D::Input>() == 4 { VECTORS * D::Simd::LANES } else { columns };
             for (sources, targets) in sources.iter().zip(targets) {
                 // SAFETY: as for `multiply`. `rows` saw that the run is not empty, and it is whole steps.
                 unsafe {
@@ -163,14 +153,8 @@ unsafe fn plain_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, ti
                     dot.rearrange(&mut sums);
                     dot.accumulate(&mut sums, array::from_fn(|row| input.add(sources[row])), weights.cast(), run_len);
                     dot.rearrange(&mut sums);
-                    store::<D, ROWS, VECTORS>(
-                        dot.simd(),
-                        sums,
-                        output,
-                        *targets,
-                        D::Simd::LANES,
-                        Epilogue { clamp, ..Epilogue::NONE },
-                    );
+                    let tile = Tile { simd: dot.simd(), sums, output, targets, columns };
+                    store::<D, ROWS, VECTORS>(tile, Epilogue { residual: std::ptr::null(), ..epilogue });
                 }
             }
         },
@@ -190,7 +174,6 @@ unsafe fn any_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tile
         let earlier_lines = range.start / TILE_ROWS * runs.len() * lines_per_run;
         upcoming = weights.wrapping_add(runs.len() * run_len * width * size_of::<D::Weight>() + 64 * earlier_lines);
     }
-    let last_lanes = columns + D::Simd::LANES - width;
     let [sources, targets] = [tiles.sources, tiles.targets].map(|offsets| offsets[range.clone()].as_chunks::<ROWS>().0);
     dot.enter(
         #[inline(always)]
@@ -222,49 +205,20 @@ unsafe fn any_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tile
                         }
                     }
                     dot.rearrange(&mut sums);
-                    store::<D, ROWS, VECTORS>(simd, sums, output, *targets, last_lanes, epilogue);
+                    store::<D, ROWS, VECTORS>(Tile { simd, sums, output, targets, columns }, epilogue);
                 }
             }
         },
     );
 }
 
-/// Integer sums are stored as they are, in whole vectors.
 #[inline(always)]
 unsafe fn store<D: Dot, const ROWS: usize, const VECTORS: usize>(
-    simd: D::Simd,
-    mut sums: [[Vector<D>; VECTORS]; ROWS],
-    output: *mut u32,
-    targets: [usize; ROWS],
-    last_lanes: usize,
-    Epilogue { residual, clamp }: Epilogue,
+    tile: Tile<'_, D::Simd, ROWS, VECTORS>,
+    epilogue: Epilogue,
 ) {
-    let (lanes, float) = (D::Simd::LANES, size_of::<D::Input>() == 4);
-    let is_part = |vector: usize| float && vector == VECTORS - 1 && last_lanes < lanes;
-    let bounds = [simd.splat(clamp[0].to_bits()), simd.splat(clamp[1].to_bits())];
     // SAFETY: as for `multiply`.
     unsafe {
-        if float && !residual.is_null() {
-            for (sums, target) in sums.iter_mut().zip(targets) {
-                for (vector, sum) in sums.iter_mut().enumerate() {
-                    let from = residual.add(target + vector * lanes);
-                    let term = match is_part(vector) {
-                        true => simd.load_part(from, last_lanes),
-                        false => from.cast::<Vector<D>>().read_unaligned(),
-                    };
-                    *sum = simd.add_f32(*sum, term);
-                }
-            }
-        }
-        for (sums, target) in sums.iter().zip(targets) {
-            for (vector, &sum) in sums.iter().enumerate() {
-                let (to, sum) =
-                    (output.add(target + vector * lanes), if float { simd.clamp_f32(sum, bounds) } else { sum });
-                match is_part(vector) {
-                    true => simd.store_part(to, last_lanes, sum),
-                    false => to.cast::<Vector<D>>().write_unaligned(sum),
-                }
-            }
-        }
+        if size_of::<D::Input>() == 4 { tile.store_floats(epilogue) } else { tile.store_integers(epilogue.rescaling) }
     }
 }

@@ -2,6 +2,7 @@
 //! compiled only once for all instruction sets.
 
 mod depthwise;
+mod epilogue;
 mod gemm;
 mod lanes;
 mod requantize;
@@ -14,7 +15,8 @@ mod wide;
 use std::sync::Arc;
 
 pub(crate) use depthwise::{Depthwise, DepthwiseRows, TILE_WIDTH};
-pub(crate) use gemm::{Epilogue, Gemm, Layout, TILE_ROWS, Tiles, WIDE_PANEL};
+pub(crate) use epilogue::{Epilogue, Rescaling};
+pub(crate) use gemm::{Gemm, Layout, TILE_ROWS, Tiles, WIDE_PANEL};
 pub(crate) use lanes::{LaneRow, place};
 pub(crate) use requantize::Requantize;
 use sliding::Slider;

@@ -32,6 +32,8 @@ pub(super) struct Sweep {
     /// For each pixel of the largest band, where it is in the band and in the output.
     sources: Vec<usize>,
     targets: Vec<usize>,
+    /// The bytes of a staged band, and the 32-bit and the 64-bit sums of a block.
+    scratch: [usize; 3],
 }
 
 impl Conv {
@@ -97,8 +99,11 @@ impl Sweep {
 
         let rows = height.div_ceil(bands);
         let [first, down, across] = pass.output;
+        let finish = Finish::new(product, context.kernels, panels, &filters.totals);
+        let sums = |needed: bool| usize::from(needed) * (rows * width).min(BLOCK) * filters.sum_stride();
         Ok(Self {
-            finish: Finish::new(product, context.kernels, panels, &filters.totals),
+            scratch: [source.scratch_bytes(rows), sums(finish.is_some()), sums(filters.overflows)],
+            finish,
             sources: source.pixels(rows),
             targets: (0..rows).flat_map(|row| (0..width).map(move |column| row * down + column * across)).collect(),
             output: [product.node.output(0).shape.element_count() / items.len(), first, down],
@@ -110,22 +115,8 @@ impl Sweep {
         })
     }
 
-    fn band_rows(&self) -> usize {
-        self.filters.source.axes[0].output.div_ceil(self.bands)
-    }
-
-    /// The 32-bit and the 64-bit sums of a block.
-    fn sum_counts(&self) -> [usize; 2] {
-        let count = self.sources.len().min(BLOCK) * self.filters.sum_stride();
-        [self.finish.is_some(), self.filters.overflows].map(|needed| if needed { count } else { 0 })
-    }
-
     fn room(&self) -> Room {
-        let [narrow, wide] = self.sum_counts();
-        Room::default()
-            .and::<u8>(self.filters.source.scratch_bytes(self.band_rows()))
-            .and::<i32>(narrow)
-            .and::<i64>(wide)
+        Room::default().and::<u8>(self.scratch[0]).and::<i32>(self.scratch[1]).and::<i64>(self.scratch[2])
     }
 
     /// # Safety
@@ -142,15 +133,19 @@ impl Sweep {
         let panels = share(filters.packing.panels.len(), self.panel_parts, part);
         let (count, base) = (rows.len() * width, item * self.output[0] + self.output[1] + rows.start * self.output[2]);
 
-        let staged = scratch.take(filters.source.scratch_bytes(self.band_rows()));
-        let (sums, wide_sums) = (scratch.take(self.sum_counts()[0]), scratch.take(self.sum_counts()[1]));
+        let staged = scratch.take(self.scratch[0]);
+        let (sums, wide_sums) = (scratch.take(self.scratch[1]), scratch.take(self.scratch[2]));
         let band = filters.source.gated_band(inputs.bytes(port::INPUT), inputs.get(port::GATE), image, rows, staged);
         let weights = filters.weights(inputs.bytes(port::WEIGHTS), set);
         let streams = filters.packing.bytes() > CACHED_BYTES / 2 && count > 2 * TILE_ROWS;
 
         for index in panels.clone() {
             let panel = &filters.packing.panels[index];
-            let finish = self.finish.as_ref().filter(|finish| !finish.is_needless(index));
+            let epilogue = match &self.finish {
+                Some(finish) => finish.epilogue(index),
+                None => Some(Epilogue { clamp: self.fusion.clamp, ..Epilogue::NONE }),
+            };
+            let finish = self.finish.as_ref().filter(|_| epilogue.is_none());
             let blocks = if finish.is_some() { count.div_ceil(BLOCK) } else { 1 };
             for (number, block) in (0..blocks).map(|number| (number, share(count, blocks, number))) {
                 let prefetch = streams && number + 1 == blocks;
@@ -160,8 +155,9 @@ impl Sweep {
                     let span = base + panel.filters.start..base + targets[targets.len() - 1] + panel.filters.end;
                     let residual =
                         self.fusion.residual.then(|| inputs.get::<u32>(port::RESIDUAL)[span.clone()].as_ptr());
-                    let epilogue = Epilogue { residual: residual.unwrap_or_default(), clamp: self.fusion.clamp };
-                    let start = output.address(4 * span.start..4 * span.end).cast();
+                    let epilogue =
+                        Epilogue { residual: residual.unwrap_or_default(), ..epilogue.unwrap_or(Epilogue::NONE) };
+                    let start = output.address(self.fusion.size * span.start..self.fusion.size * span.end).cast();
                     // SAFETY: the targets increase, so all lie in the span, and they are this task's.
                     unsafe { filters.multiply(pixels, panel, (start, targets), epilogue) };
                     continue;

@@ -282,7 +282,7 @@ impl Depthwise {
                 let targets = &targets[rows.start % slots * width..][..sources.len()];
                 let prefetch = rows.start == top && filters.packing.bytes() > CACHED_BYTES / 2;
                 let pixels = Pixels { band: source, sources, weights: filters.weights(&[], 0), prefetch };
-                let epilogue = Epilogue { residual: std::ptr::null(), clamp: fusion.clamp };
+                let epilogue = Epilogue { clamp: fusion.clamp, ..Epilogue::NONE };
                 // SAFETY: each target is a position in a slot of the ring, and has a whole slice of lanes.
                 unsafe {
                     filters.multiply(pixels, &filters.packing.panels[slice], (ring.as_mut_ptr(), targets), epilogue)

@@ -12,10 +12,10 @@ use bytemuck::{Pod, cast_slice_mut};
 use super::describe::Product;
 use super::pack::{Panel, Totals};
 use crate::elementwise::Map;
-use crate::kernels::{Kernels, Narrow, Rows};
+use crate::kernels::{Epilogue, Kernels, Narrow, Rescaling, Rows};
 use crate::parallel::Shared;
 use crate::rescale::ByteOutput;
-use crate::simd::{Channel, Narrowing};
+use crate::simd::{Channel, Narrowing, mode};
 
 /// The other nodes that a product also computes, in this order. An integer one has only a map.
 #[derive(Clone)]
@@ -230,12 +230,19 @@ impl Finish {
         Some(Self { panels: panels.to_vec(), kernels: kernels.clone(), forms, exact })
     }
 
-    /// Whether a panel's sums are its output already, in whole vectors.
-    pub(super) fn is_needless(&self, panel: usize) -> bool {
+    /// The epilogue with which the matrix product writes a panel's outputs itself, if it can.
+    pub(super) fn epilogue(&self, panel: usize) -> Option<Epilogue> {
         let is_unbounded = self.exact.limits == (i32::MIN.into(), i32::MAX.into());
-        matches!(self.forms[panel], Form::Plain)
-            && is_unbounded
-            && self.panels[panel].filters.len() == self.panels[panel].width
+        match self.forms[panel] {
+            Form::Plain if is_unbounded && self.panels[panel].filters.len() == self.panels[panel].width => {
+                Some(Epilogue::NONE)
+            }
+            Form::Bytes { ref scalers, mode, narrowing } if mode != mode::AWAY => Some(Epilogue {
+                rescaling: Some(Rescaling { scalers: scalers.as_ptr(), mode, narrowing }),
+                ..Epilogue::NONE
+            }),
+            _ => None,
+        }
     }
 
     /// # Safety

@@ -312,6 +312,7 @@ impl Winograd {
                     epilogue: Epilogue {
                         residual: residual.map_or(std::ptr::null(), |residual| residual.wrapping_add(place)),
                         clamp: self.fusion.clamp,
+                        rescaling: None,
                     },
                 };
                 // SAFETY: what is inside lies in the band's rows, of which these filters are this task's.

@@ -1,0 +1,140 @@
+//! What happens to a tile of sums while it is still in registers.
+#![allow(unsafe_code)]
+
+use std::ptr::null;
+
+use crate::simd::{Narrowing, Simd, mode};
+
+/// Without a rescaling, integer sums are stored as they are, in whole vectors.
+#[derive(Clone, Copy)]
+pub(crate) struct Epilogue {
+    /// Laid out as the output, and added to floats; or null.
+    pub(crate) residual: *const u32,
+    /// For floats.
+    pub(crate) clamp: [f32; 2],
+    /// For integers. The output is then bytes.
+    pub(crate) rescaling: Option<Rescaling>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Rescaling {
+    /// One for each vector of the panel.
+    pub(crate) scalers: *const u8,
+    /// Any but [`mode::AWAY`].
+    pub(crate) mode: u8,
+    pub(crate) narrowing: Narrowing,
+}
+
+/// Some rows of sums, and where they go.
+pub(super) struct Tile<'a, S: Simd, const ROWS: usize, const VECTORS: usize> {
+    pub(super) simd: S,
+    pub(super) sums: [[S::Vector; VECTORS]; ROWS],
+    pub(super) output: *mut u32,
+    pub(super) targets: &'a [usize; ROWS],
+    pub(super) columns: usize,
+}
+
+impl Epilogue {
+    pub(crate) const NONE: Self = Self { residual: null(), clamp: [f32::NEG_INFINITY, f32::INFINITY], rescaling: None };
+}
+
+/// The `unsafe` methods need the columns at each target to be valid to write, and the epilogue's pointers to read.
+impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS> {
+    #[inline(always)]
+    pub(super) unsafe fn store_floats(mut self, Epilogue { residual, clamp, .. }: Epilogue) {
+        let (simd, last_lanes) = (self.simd, self.columns - (VECTORS - 1) * S::LANES);
+        let is_part = |vector: usize| vector == VECTORS - 1 && last_lanes < S::LANES;
+        let bounds = [simd.splat(clamp[0].to_bits()), simd.splat(clamp[1].to_bits())];
+        // SAFETY: see the block.
+        unsafe {
+            if !residual.is_null() {
+                for (sums, target) in self.sums.iter_mut().zip(self.targets) {
+                    for (vector, sum) in sums.iter_mut().enumerate() {
+                        let from = residual.add(target + vector * S::LANES);
+                        let term = match is_part(vector) {
+                            true => simd.load_part(from, last_lanes),
+                            false => from.cast::<S::Vector>().read_unaligned(),
+                        };
+                        *sum = simd.add_f32(*sum, term);
+                    }
+                }
+            }
+            for (sums, target) in self.sums.iter().zip(self.targets) {
+                for (vector, &sum) in sums.iter().enumerate() {
+                    let (to, sum) = (self.output.add(target + vector * S::LANES), simd.clamp_f32(sum, bounds));
+                    match is_part(vector) {
+                        true => simd.store_part(to, last_lanes, sum),
+                        false => to.cast::<S::Vector>().write_unaligned(sum),
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) unsafe fn store_integers(self, rescaling: Option<Rescaling>) {
+        // SAFETY: see the block.
+        unsafe {
+            match rescaling {
+                Some(own @ Rescaling { mode: mode::POSITIVE, .. }) => self.store_bytes::<{ mode::POSITIVE }>(own),
+                Some(own @ Rescaling { mode: mode::DOUBLE, .. }) => self.store_bytes::<{ mode::DOUBLE }>(own),
+                Some(own @ Rescaling { mode: mode::SIGNED, .. }) => self.store_bytes::<{ mode::SIGNED }>(own),
+                Some(own) => self.store_bytes::<{ mode::FLOAT }>(own),
+                None => {
+                    for (sums, target) in self.sums.iter().zip(self.targets) {
+                        for (vector, &sum) in sums.iter().enumerate() {
+                            self.output.add(target + vector * S::LANES).cast::<S::Vector>().write_unaligned(sum);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_bytes<const MODE: u8>(mut self, Rescaling { scalers, narrowing, .. }: Rescaling) {
+        // SAFETY: see the block.
+        unsafe {
+            for vector in 0..VECTORS {
+                let scaler = scalers.cast::<S::Scaler>().add(vector).read_unaligned();
+                for sums in &mut self.sums {
+                    sums[vector] = self.simd.scale::<MODE>(sums[vector], &scaler);
+                }
+            }
+            // A loop would be unrolled too late for the sums to stay in registers.
+            macro_rules! from_rows {
+                ($together:literal: $($row:literal)+) => {{ $(if $row < ROWS { self.narrow::<$together, $row, 0>(narrowing) })+ }};
+            }
+            match VECTORS {
+                1 => from_rows!(4: 0 4),
+                2 => from_rows!(2: 0 2 4),
+                _ => from_rows!(1: 0 1 2 3 4 5),
+            }
+            if VECTORS > 4 {
+                self.narrow::<1, 0, 4>(narrowing);
+            }
+        }
+    }
+
+    /// Narrows four vectors of `TOGETHER` rows into one, from a row and a vector on. Where there are too few, the last repeats.
+    #[inline(always)]
+    unsafe fn narrow<const TOGETHER: usize, const ROW: usize, const VECTOR: usize>(&self, narrowing: Narrowing) {
+        const { assert!(ROWS <= 6 && (VECTORS <= 4 || (ROWS == 1 && VECTORS == 8))) };
+        macro_rules! sums {
+            ($($place:literal)+) => { [$(self.sums[const { up_to(ROW + $place * TOGETHER / 4, ROWS) }][const { up_to(VECTOR + $place % (4 / TOGETHER), VECTORS) }]),+] };
+        }
+        let mut to = [self.output.cast::<u8>().wrapping_add(VECTOR * S::LANES); TOGETHER];
+        for (place, to) in to.iter_mut().enumerate() {
+            *to = to.wrapping_add(self.targets[up_to(ROW + place, ROWS)]);
+        }
+        // SAFETY: see the block. A panel of more than four vectors has all its columns.
+        unsafe {
+            self.simd.store_bytes(to, if VECTORS > 4 { 4 * S::LANES } else { self.columns }, sums!(0 1 2 3), narrowing)
+        };
+    }
+}
+
+/// The index, or else the last that is below `count`.
+const fn up_to(index: usize, count: usize) -> usize {
+    if index < count { index } else { count - 1 }
+}
