@@ -21,7 +21,7 @@ from .chart import chart
 from .layers import layer_table, measure_peaks
 from .measure import Bench
 from .oracle import case_from_model
-from .peers import PEERS
+from .peers import PEERS, OpenVino
 from .results import Measurement, geometric_means, table
 
 
@@ -43,6 +43,7 @@ def argument_parser() -> argparse.ArgumentParser:
     add("--armnn-run", type=Path, metavar="PATH", help="time this program; build nothing")
     add("--backend-option", action="append", default=[], metavar="ID.KEY=VALUE")
     add("--without", action="append", default=[], metavar="PEER", help="leave out a peer")
+    add("--avx2", action="store_true", help="cap us and OpenVINO, and leave out the other peers")
     add("--chart", type=Path, metavar="FILE", help="draw the ratios as SVG")
     add("--layers", action="store_true", help="time no peer; show kernels against the peak")
     return parser
@@ -113,6 +114,10 @@ def main() -> int:
     options = argument_parser().parse_intermixed_args(own_arguments)
     for backend_option in options.backend_option:
         passed_on += ["--backend-option", backend_option]
+    if options.avx2:
+        passed_on += ["--backend-option", "CpuAcc.max-isa=avx2"]
+        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
+        options.without += [peer.name for peer in PEERS if not isinstance(peer, OpenVino)]
     subjects = [path for path in find_subjects(options.paths) if options.filter.search(path.name)]
     if not subjects:
         raise CaseError("no model matches the filter")

@@ -19,7 +19,7 @@ from .armnn_run import REPOSITORY, TARGET, ArmnnRun
 from .case import Case, find_models
 from .results import markdown
 
-CORES = ("cortex-a53", "neoverse-n1", "max")
+CORES = ("cortex-a53", "neoverse-n1", "max,sme=off", "max")
 HOME = TARGET / "instructions"
 PROGRAM = TARGET / "aarch64-unknown-linux-gnu" / "release" / "armnn-run"
 LITERT = f"ai-edge-litert=={version('ai-edge-litert')}"
@@ -96,7 +96,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="tools/bench/instructions", description=__doc__)
     parser.add_argument("folder", type=Path, help="of TFLite cases")
     parser.add_argument("--filter", default="", type=re.compile, metavar="REGEX")
-    parser.add_argument("--core", action="append", help=f"default: {', '.join(CORES)}")
+    parser.add_argument("--core", action="append", help=f"default: {' '.join(CORES)}")
     options = parser.parse_args()
     call(REPOSITORY / "ci" / "aarch64", "build", "--release", "--workspace")
     python = set_up()
