@@ -8,7 +8,7 @@ use armnn_cpu_engine::simd::{ChannelDot, Dot, LaneDot, Narrowing};
 use armnn_cpu_engine::token;
 use bytemuck::{Pod, cast};
 
-use super::vectors::{Neon, V};
+use super::vectors::{Neon, V, next_pair};
 
 token!(DotProducts: is_aarch64_feature_detected, "neon" "dotprod");
 
@@ -97,14 +97,20 @@ impl<P: Products> ByLane<P> {
         inputs: &[V; ROWS],
         weights: &mut *const V,
     ) {
+        let mut filters = [inputs[0]; 2];
         for vector in 0..VECTORS {
             // SAFETY: the caller's promise is the same.
-            let filters = unsafe { weights.add(vector).read_unaligned() };
+            unsafe {
+                if vector % 2 == 0 && vector + 1 < VECTORS {
+                    filters = next_pair(weights);
+                } else if vector % 2 == 0 {
+                    (filters[0], *weights) = (weights.read_unaligned(), weights.add(1));
+                }
+            }
             for row in 0..ROWS {
-                sums[row][vector] = self.0.add_by_lane::<LANE>(sums[row][vector], filters, inputs[row]);
+                sums[row][vector] = self.0.add_by_lane::<LANE>(sums[row][vector], filters[vector % 2], inputs[row]);
             }
         }
-        *weights = weights.wrapping_add(VECTORS);
     }
 }
 

@@ -8,7 +8,7 @@ use armnn_cpu_engine::token;
 use bytemuck::cast;
 
 use super::by_lane::sdot;
-use super::vectors::{Neon, V};
+use super::vectors::{Neon, V, next_pair};
 
 token!(Matrices: is_aarch64_feature_detected, "neon" "dotprod" "i8mm");
 
@@ -20,6 +20,37 @@ fn smmla(mut sums: V, rows: V, filters: V) -> V {
         asm!("smmla {:v}.4s, {:v}.16b, {:v}.16b", inout(vreg) sums, in(vreg) rows, in(vreg) filters, options(nomem, nostack, preserves_flags))
     };
     sums
+}
+
+impl Matrices {
+    /// Goes eight deep.
+    ///
+    /// # Safety
+    /// `weights` must be valid for eight of each filter.
+    #[inline(always)]
+    unsafe fn step<const ROWS: usize, const VECTORS: usize>(
+        self,
+        sums: &mut [[V; VECTORS]; ROWS],
+        lone: &mut [[V; 2]; VECTORS],
+        pairs: [V; 3],
+        weights: &mut *const V,
+    ) {
+        // SAFETY: `self` proves the instructions, and the caller vouches for the memory.
+        unsafe {
+            for vector in 0..VECTORS {
+                let filters = next_pair(weights);
+                for half in 0..2 {
+                    for pair in 0..ROWS / 2 {
+                        sums[2 * pair + half][vector] =
+                            smmla(sums[2 * pair + half][vector], pairs[pair], filters[half]);
+                    }
+                    if ROWS % 2 == 1 {
+                        lone[vector][half] = sdot(lone[vector][half], pairs[ROWS / 2], filters[half]);
+                    }
+                }
+            }
+        }
+    }
 }
 
 impl Dot for Matrices {
@@ -63,21 +94,34 @@ impl Dot for Matrices {
         unsafe {
             // A row without a partner has two sums for each filter, which are joined at the end.
             let mut lone = [[vdupq_n_s32(0); 2]; VECTORS];
+            // Sixteen deep, whole vectors are loaded. A row without a partner leaves no registers for that.
+            while ROWS == 6 && offset < len & !15 {
+                let mut pairs = [[vdupq_n_s32(0); 3]; 2];
+                for pair in 0..ROWS / 2 {
+                    // In one piece, or the compiler puts off the second half, and spills.
+                    asm!(
+                        "ldr {first:q}, [{upper}, {offset}]",
+                        "ldr {spare:q}, [{lower}, {offset}]",
+                        "zip2 {second:v}.2d, {first:v}.2d, {spare:v}.2d",
+                        "zip1 {first:v}.2d, {first:v}.2d, {spare:v}.2d",
+                        upper = in(reg) rows[2 * pair],
+                        lower = in(reg) rows[2 * pair + 1],
+                        offset = in(reg) offset,
+                        first = out(vreg) pairs[0][pair],
+                        second = out(vreg) pairs[1][pair],
+                        spare = out(vreg) _,
+                        options(readonly, nostack, preserves_flags),
+                    );
+                }
+                self.step(sums, &mut lone, pairs[0], &mut weights);
+                self.step(sums, &mut lone, pairs[1], &mut weights);
+                offset += 16;
+            }
             while offset < len {
                 let eight = |row: usize| vld1_s8(rows[row.min(ROWS - 1)].add(offset));
-                let pairs: [V; 3] = std::array::from_fn(|pair| cast(vcombine_s8(eight(2 * pair), eight(2 * pair + 1))));
-                for vector in 0..VECTORS {
-                    for half in 0..2 {
-                        let filters = weights.add(2 * vector + half).read_unaligned();
-                        for pair in 0..ROWS / 2 {
-                            sums[2 * pair + half][vector] = smmla(sums[2 * pair + half][vector], pairs[pair], filters);
-                        }
-                        if ROWS % 2 == 1 {
-                            lone[vector][half] = sdot(lone[vector][half], pairs[ROWS / 2], filters);
-                        }
-                    }
-                }
-                (weights, offset) = (weights.add(2 * VECTORS), offset + 8);
+                let pairs = std::array::from_fn(|pair| cast(vcombine_s8(eight(2 * pair), eight(2 * pair + 1))));
+                self.step(sums, &mut lone, pairs, &mut weights);
+                offset += 8;
             }
             for (sum, [low, high]) in sums[ROWS - 1].iter_mut().zip(lone).filter(|_| ROWS % 2 == 1) {
                 *sum = vaddq_s32(*sum, vpaddq_s32(low, high));

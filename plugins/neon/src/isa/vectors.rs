@@ -161,3 +161,17 @@ impl Neon {
         unsafe { store_prefix(to, count, self.narrowed(vectors, narrowing)) }
     }
 }
+
+/// Loads two vectors with one instruction, and moves past them. Left to itself, the compiler loads each before its use.
+///
+/// # Safety
+/// They must be valid to read.
+#[inline(always)]
+pub(super) unsafe fn next_pair(from: &mut *const V) -> [V; 2] {
+    let (first, second);
+    // SAFETY: the caller's promise is the same.
+    unsafe {
+        std::arch::asm!("ldp {:q}, {:q}, [{}], #32", out(vreg) first, out(vreg) second, inout(reg) *from, options(readonly, nostack, preserves_flags));
+    }
+    [first, second]
+}
