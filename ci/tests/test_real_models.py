@@ -35,6 +35,14 @@ def test_speech_is_heard(run, models, tmp_path, repeats):
     assert text.splitlines()[1].endswith("Speech")
 
 
+def test_a_variable_is_within_the_limit_before_it_is_allocated(models):
+    model = models / "mnist_lstm_f32" / "model.tflite"
+    command = [RELEASE_PROGRAM, "-m", model, "--max-tensor-bytes", "8"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and "cannot read" in done.stderr
+    assert "`tensor_bytes` is 8" in done.stderr and "--max-tensor-bytes" in done.stderr
+
+
 def test_compare_names_the_wrong_node_and_its_reproducer_fails(run, models):
     case = models / "mobilenet_v2_int8"
     model = ("-m", case / "model.tflite", "-d", case / "input_0.npy")

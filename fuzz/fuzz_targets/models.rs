@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use armnn::{Limits, LoadOptions, Model, Result, Runtime, Tensor, TensorInfo};
+use armnn::{ImportOptions, Limits, LoadOptions, Result, Runtime, Tensor, TensorInfo};
 
 /// A valid model may take any time, so larger ones than this are only loaded.
 const MOST_MULTIPLIES: u64 = 1 << 24;
@@ -15,7 +15,7 @@ fn run_model(bytes: &[u8]) -> Result<()> {
     });
     let mut limits = Limits::default();
     (limits.tensor_bytes, limits.arena_bytes, limits.nodes, limits.loop_turns) = (1 << 18, 1 << 24, 1 << 12, 64);
-    let model = Model::from_bytes(bytes)?;
+    let model = ImportOptions::default().limits(limits.clone()).read_bytes(bytes)?;
     let mut inputs = Vec::new();
     for input in model.inputs() {
         let info = TensorInfo::new(input.element.clone(), input.default_shape.unwrap_or_default());

@@ -10,7 +10,7 @@ use std::path::Path;
 use armnn_plugin_api::{AlignedBuffer, Constant};
 
 use crate::graph::GraphError;
-use crate::{Error, Model, Result, UnsupportedNode};
+use crate::{Error, Limits, Model, Result, UnsupportedNode};
 
 /// Why a file is not a model that can be read.
 #[derive(Debug, thiserror::Error)]
@@ -38,6 +38,9 @@ pub enum ImportError {
     #[error("the data of tensor `{tensor}` cannot be taken from `{file}`: {problem}")]
     ExternalData { tensor: String, file: String, problem: String },
 
+    #[error("the tensor `{tensor}` needs {needed} bytes, and the limit `tensor_bytes` is {allowed}")]
+    TensorLimit { tensor: String, needed: usize, allowed: usize },
+
     #[error("it has no signature `{name}`{}", crate::error::suggest(name, known))]
     UnknownSignature { name: String, known: Vec<String> },
 
@@ -50,12 +53,19 @@ pub enum ImportError {
 #[must_use]
 pub struct ImportOptions {
     signature: Option<String>,
+    limits: Limits,
 }
 
 impl ImportOptions {
     /// The entry point to take from a TFLite file that has several. The default is the first subgraph.
     pub fn signature(mut self, key: impl Into<String>) -> Self {
         self.signature = Some(key.into());
+        self
+    }
+
+    /// Bounds the tensors that a file declares without storing them whole: variables, and sparse constants.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
         self
     }
 
@@ -77,7 +87,7 @@ impl ImportOptions {
     fn import(&self, file: &Constant, path: Option<&Path>) -> Result<Model, ImportError> {
         match file.bytes() {
             [] => Err(ImportError::Empty),
-            bytes if tflite::is_tflite(bytes) => tflite::import(file, self.signature.as_deref()),
+            bytes if tflite::is_tflite(bytes) => tflite::import(file, self.signature.as_deref(), &self.limits),
             bytes if bytes.starts_with(stored::MAGIC) => Ok(stored::import(&bytes[stored::MAGIC.len()..])?.into()),
             bytes if onnx::is_onnx(bytes) => match &self.signature {
                 Some(name) => Err(ImportError::UnknownSignature { name: name.clone(), known: Vec::new() }),

@@ -323,7 +323,17 @@ impl ModelArgs {
     }
 
     pub(crate) fn read(&self) -> armnn::Result<Model> {
-        self.signature.iter().fold(ImportOptions::default(), ImportOptions::signature).read_file(self.path())
+        self.signature
+            .iter()
+            .fold(ImportOptions::default().limits(self.limits()), ImportOptions::signature)
+            .read_file(self.path())
+    }
+
+    fn limits(&self) -> Limits {
+        let mut limits = Limits::default();
+        (limits.tensor_bytes, limits.arena_bytes) = (self.max_tensor_bytes, self.max_arena_bytes);
+        (limits.nodes, limits.loop_turns) = (self.max_nodes, self.max_loop_turns);
+        limits
     }
 
     pub(crate) fn set_up(&self) -> Result<(Runtime, LoadOptions)> {
@@ -339,14 +349,11 @@ impl ModelArgs {
             builder = builder.backend_option(first, "fp16", "true");
         }
         let runtime = builder.build()?;
-        let mut limits = Limits::default();
-        (limits.tensor_bytes, limits.arena_bytes) = (self.max_tensor_bytes, self.max_arena_bytes);
-        (limits.nodes, limits.loop_turns) = (self.max_nodes, self.max_loop_turns);
         let mut options = config
             .load_options()
             .optimize(!self.no_optimize)
             .reduce_to_f16(self.fp16_turbo_mode && !by_option)
-            .limits(limits);
+            .limits(self.limits());
         if !self.compute.is_empty() {
             options = options.backends(self.compute.iter().map(|id| id.trim()));
         }

@@ -17,9 +17,12 @@ pub(crate) fn note(text: impl Display) {
 pub(crate) fn report_error(error: &anyhow::Error) {
     let lines: Vec<_> = format!("{error:#}").lines().map(plain).collect();
     let _ = writeln!(io::stderr(), "error: {}", lines.join("\n"));
-    if let Some(armnn::Error::Limit { limit, .. }) = error.downcast_ref() {
-        let _ = writeln!(io::stderr(), "Raise it with --max-{}.", limit.name().replace('_', "-"));
-    }
+    let limit = match error.downcast_ref() {
+        Some(&armnn::Error::Limit { limit, .. }) => limit,
+        Some(armnn::Error::Import { source: armnn::ImportError::TensorLimit { .. }, .. }) => armnn::Limit::TensorBytes,
+        _ => return,
+    };
+    let _ = writeln!(io::stderr(), "Raise it with --max-{}.", limit.name().replace('_', "-"));
 }
 
 /// Without the characters that a terminal would obey.

@@ -17,7 +17,7 @@ use armnn_plugin_api::{Constant, flat};
 use flat::{Damage, Table, pick, within};
 
 use super::ImportError;
-use crate::Model;
+use crate::{Limits, Model};
 
 type Result<T> = std::result::Result<T, ImportError>;
 
@@ -32,9 +32,9 @@ pub(super) fn is_tflite(file: &[u8]) -> bool {
 }
 
 /// The subgraph of a signature, or else the first.
-pub(super) fn import(bytes: &Constant, signature: Option<&str>) -> Result<Model> {
+pub(super) fn import(bytes: &Constant, signature: Option<&str>, limits: &Limits) -> Result<Model> {
     let root = Table::root(bytes.bytes())?;
-    let file = File::new(bytes, root)?;
+    let file = File::new(bytes, root, limits)?;
     let signatures = root.tables(7)?.into_iter().map(Signature::read).collect::<Result<Vec<_>>>()?;
     let chosen = match signature {
         None => signatures.iter().find(|signature| signature.subgraph == 0),
@@ -78,6 +78,7 @@ struct Code {
 /// What all the subgraphs of a file share.
 struct File<'a> {
     bytes: &'a Constant,
+    limits: &'a Limits,
     codes: Vec<Code>,
     subgraphs: Vec<Table<'a>>,
     buffers: Vec<Table<'a>>,
@@ -90,13 +91,14 @@ struct File<'a> {
 impl<'a> File<'a> {
     const MAX_PARTS: usize = 1 << 22;
 
-    fn new(bytes: &'a Constant, root: Table<'a>) -> Result<Self> {
+    fn new(bytes: &'a Constant, root: Table<'a>, limits: &'a Limits) -> Result<Self> {
         // Old files have the code in one byte, and new ones also in four.
         let code = |table: Table<'_>| -> Result<_> {
             Ok(Code { builtin: table.number::<i32>(3)?.max(table.number::<i8>(0)?.into()), custom: table.text(1)? })
         };
         Ok(Self {
             bytes,
+            limits,
             codes: root.tables(1)?.into_iter().map(code).collect::<Result<_>>()?,
             subgraphs: root.tables(2)?,
             buffers: root.tables(4)?,

@@ -226,7 +226,9 @@ impl<'a> Scope<'a> {
                 (TensorInfo::new(DataType::U8, [0]), Constant::from_slice::<u8>(&[]))
             }
             Some(constant) => constant,
-            None if is_variable || declared.info.byte_size() == 0 => (declared.info.clone(), declared.real_zeros()?),
+            None if is_variable || declared.info.byte_size() == 0 => {
+                (declared.info.clone(), declared.real_zeros(self.file)?)
+            }
             None => return Err(Damage(format!("tensor `{}` is read before it is written", declared.name)).into()),
         };
         let mut value = target.builder.constant(&declared.name, info, data)?;

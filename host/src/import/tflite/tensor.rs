@@ -84,7 +84,7 @@ impl Declared {
         }
         let sparsity = table.table(6)?;
         if sparsity.start().is_some() {
-            let mut dense = self.zeros()?;
+            let mut dense = self.zeros(file)?;
             sparse::expand(sparsity, &info, data.bytes(), &mut dense)
                 .map_err(|Damage(problem)| Damage(format!("sparse tensor `{}`: {problem}", self.name)))?;
             data = Constant::new(dense);
@@ -93,16 +93,20 @@ impl Declared {
     }
 
     /// What a variable holds after a reset.
-    pub(super) fn real_zeros(&self) -> Result<Constant> {
-        let mut data = self.zeros()?;
+    pub(super) fn real_zeros(&self, file: &File<'_>) -> Result<Constant> {
+        let mut data = self.zeros(file)?;
         if self.info.data_type().size() == 1 {
             data.fill(self.info.element.zero_point() as u8);
         }
         Ok(Constant::new(data))
     }
 
-    fn zeros(&self) -> Result<AlignedBuffer> {
-        AlignedBuffer::zeroed(self.info.byte_size()).map_err(|error| ImportError::Unsupported {
+    fn zeros(&self, file: &File<'_>) -> Result<AlignedBuffer> {
+        let (needed, allowed) = (self.info.byte_size(), file.limits.tensor_bytes);
+        if needed > allowed {
+            return Err(ImportError::TensorLimit { tensor: self.name.clone(), needed, allowed });
+        }
+        AlignedBuffer::zeroed(needed).map_err(|error| ImportError::Unsupported {
             place: format!("tensor `{}`", self.name),
             reason: error.to_string(),
         })
