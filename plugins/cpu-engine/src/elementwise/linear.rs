@@ -40,12 +40,15 @@ impl LinearSum {
             - i64::from(a.zero_point) * factors[0]
             - i64::from(b.zero_point) * factors[1];
         let mut starts = nominal - slack..=nominal + slack;
+        // Only sums near a step can differ. In the order of their fractions, those of each `x` lie together.
+        let fraction = |value: i64| value & ((1 << bits) - 1);
+        let mut seconds: Vec<_> = (b.least..=b.greatest).map(|y| (fraction(i64::from(y) * factors[1]), y)).collect();
+        seconds.sort_unstable();
         for x in a.least..=a.greatest {
-            for y in b.least..=b.greatest {
+            let offset = nominal + i64::from(x) * factors[0] + 2 * slack;
+            let (before, after) = seconds.split_at(seconds.partition_point(|&(own, _)| own < fraction(-offset)));
+            for &(_, y) in after.iter().chain(before).take_while(|(own, _)| fraction(offset + own) <= 4 * slack) {
                 let sum = i64::from(x) * factors[0] + i64::from(y) * factors[1];
-                if (nominal + sum + 2 * slack) & ((1 << bits) - 1) > 4 * slack {
-                    continue;
-                }
                 let total = rule.operand(0, x - a.zero_point) + i64::from(sign) * rule.operand(1, y - b.zero_point);
                 let exact =
                     rule.output.apply(total).saturating_add(output.zero_point).clamp(output.least, output.greatest);

@@ -99,7 +99,7 @@ impl<S: Simd> Vectors<'_, S> {
 
     /// `sign` is that of the second input.
     fn linear_sum(&self, rule: &AddRule, sign: i32) -> Option<Local> {
-        // Finding the form costs as much as adding some ten times this many elements.
+        // Finding the form costs as much as adding many more elements than this.
         (self.node.output(0).shape.element_count() >= 1 << 10).then_some(())?;
         let (simd, least) = (self.simd, if self.node.input(0).data_type() == DataType::I8 { -128 } else { 0 });
         let input =

@@ -165,10 +165,24 @@ impl Packing {
                 for (lane, filter) in panel.filters.clone().enumerate() {
                     let (from, convert) = (&source[filter * filter_stride + start..], converter(filter));
                     let to = &mut block[lane * group..];
-                    (0..depth).for_each(|index| to[place(tap * depth + index)] = convert(from[index * depth_stride]));
+                    let (first, pitch) = (tap * depth * panel.width, group * panel.width);
+                    match if depth_stride == 1 && depth % group == 0 { group } else { 1 } {
+                        2 => copy_groups::<2, _, _>(&from[..depth], &mut to[first..], pitch, convert),
+                        4 => copy_groups::<4, _, _>(&from[..depth], &mut to[first..], pitch, convert),
+                        8 => copy_groups::<8, _, _>(&from[..depth], &mut to[first..], pitch, convert),
+                        _ => (0..depth)
+                            .for_each(|index| to[place(tap * depth + index)] = convert(from[index * depth_stride])),
+                    }
                 }
             }
         }
+    }
+}
+
+/// Converts whole groups of weights, and puts them `pitch` apart.
+fn copy_groups<const GROUP: usize, T: Copy, W: Pod>(from: &[T], to: &mut [W], pitch: usize, convert: impl Fn(T) -> W) {
+    for (index, group) in from.as_chunks::<GROUP>().0.iter().enumerate() {
+        to[index * pitch..][..GROUP].copy_from_slice(&group.map(&convert));
     }
 }
 
@@ -180,16 +194,17 @@ pub(super) fn totals(view: &WeightView, info: &TensorInfo, source: &[u8]) -> Vec
     let flip = if info.data_type() == DataType::I8 { 0x80 } else { 0 };
     let of_filter = |filter: usize| {
         let zero_point = info.quantization().map_or(0, |mapping| mapping.at(filter).1) + i32::from(flip);
-        let add = |[sum, magnitude]: [i32; 2], &byte: &u8| {
-            let weight = i32::from(byte ^ flip) - zero_point;
-            [sum + weight, magnitude + weight.abs()]
-        };
         let mut totals = [0; 2];
-        let mut count = |part: [i32; 2]| totals = [totals[0] + i64::from(part[0]), totals[1] + i64::from(part[1])];
+        // In unsigned bytes, both sums compile to sums of absolute differences.
+        let mut count = |bytes: &[u8]| {
+            let total = |from: u8| bytes.iter().map(|&byte| u32::from((byte ^ flip).abs_diff(from))).sum::<u32>();
+            totals[0] += i64::from(total(0)) - bytes.len() as i64 * i64::from(zero_point);
+            totals[1] += i64::from(total(zero_point as u8));
+        };
         for from in view.taps.iter().map(|tap| &source[filter * view.filter_stride + tap..]) {
             match view.depth_stride {
-                1 => from[..view.depth].chunks(1 << 20).for_each(|chunk| count(chunk.iter().fold([0; 2], add))),
-                stride => from.iter().step_by(stride).take(view.depth).for_each(|byte| count(add([0; 2], byte))),
+                1 => from[..view.depth].chunks(1 << 20).for_each(&mut count),
+                stride => from.iter().step_by(stride).take(view.depth).for_each(|&byte| count(&[byte])),
             }
         }
         totals
