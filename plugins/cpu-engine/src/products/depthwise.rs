@@ -335,15 +335,19 @@ impl Ring {
     }
 }
 
-/// A tap's weight as a float, or as a centred integer.
-pub(super) fn weight_bits(product: &Product<'_>, data: &[u8], tap: usize, filter: usize) -> u32 {
-    let (index, (scale, zero_point)) = (tap * product.filters() + filter, product.filter_mapping(filter));
-    let centred = match product.weights().0.data_type() {
-        DataType::F32 => return cast_slice(data)[index],
-        DataType::I8 => i32::from(data[index] as i8) - zero_point,
-        _ => i32::from(data[index]) - zero_point,
-    };
-    if product.is_float() { (centred as f32 * scale).to_bits() } else { centred as u32 }
+/// Gives the weight of a tap and a filter, as a float or as a centred integer.
+pub(super) fn weight_bits<'a>(product: &Product<'_>, data: &'a [u8]) -> impl Fn(usize, usize) -> u32 + use<'a> {
+    let mappings: Vec<_> = (0..product.filters()).map(|filter| product.filter_mapping(filter)).collect();
+    let (data_type, is_float) = (product.weights().0.data_type(), product.is_float());
+    move |tap, filter| {
+        let (index, (scale, zero_point)) = (tap * mappings.len() + filter, mappings[filter]);
+        let centred = match data_type {
+            DataType::F32 => return cast_slice(data)[index],
+            DataType::I8 => i32::from(data[index] as i8) - zero_point,
+            _ => i32::from(data[index]) - zero_point,
+        };
+        if is_float { (centred as f32 * scale).to_bits() } else { centred as u32 }
+    }
 }
 
 fn pack(
@@ -357,13 +361,14 @@ fn pack(
     let (size, planar_lanes) = (kernel.layout().weight_size, kernel.is_planar().then_some(kernel.layout().lanes));
     let (group, vector_bytes) = (4 / size, 4 * slices[0].width);
     let slice_bytes = (1 + down.taps * across.taps.div_ceil(group)) * vector_bytes;
+    let weight_of = weight_bits(product, data);
     let mut packed = AlignedBuffer::zeroed(slices.len() * slice_bytes)?;
     for (slice, target) in slices.iter().zip(packed.chunks_mut(slice_bytes)) {
         for (channel, filter) in slice.filters.clone().enumerate() {
             cast_slice_mut(target)[channel] = starts[filter];
             for (row, column) in (0..down.taps).flat_map(|row| (0..across.taps).map(move |column| (row, column))) {
                 let vector = 1 + row * across.taps.div_ceil(group) + column / group;
-                let weight = weight_bits(product, data, row * across.taps + column, filter);
+                let weight = weight_of(row * across.taps + column, filter);
                 let start = vector * vector_bytes + size * place(channel, column % group, group, planar_lanes);
                 target[start..][..size].copy_from_slice(&weight.to_le_bytes()[..size]);
             }

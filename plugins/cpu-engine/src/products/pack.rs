@@ -104,6 +104,9 @@ impl Packing {
                 move |byte| f16::from_f32(f32::from(centred(byte)) * scale)
             }),
             (_, 2) => self.arrange(source, cast_slice_mut(target), centred),
+            _ if (0..self.view.filters).all(|filter| mapping(filter).1 == 0) => {
+                self.arrange(source, target, |_| |byte| byte)
+            }
             _ => self.arrange(source, target, |filter| {
                 let centred = centred(filter);
                 move |byte| centred(byte) as u8
@@ -195,15 +198,17 @@ pub(super) fn totals(view: &WeightView, info: &TensorInfo, source: &[u8]) -> Vec
     let of_filter = |filter: usize| {
         let zero_point = info.quantization().map_or(0, |mapping| mapping.at(filter).1) + i32::from(flip);
         let mut totals = [0; 2];
-        // In unsigned bytes, both sums compile to sums of absolute differences.
+        // Sums of so few bytes fit 16 bits, which the oldest vectors add quickly.
         let mut count = |bytes: &[u8]| {
-            let total = |from: u8| bytes.iter().map(|&byte| u32::from((byte ^ flip).abs_diff(from))).sum::<u32>();
+            let total = |from: u8| {
+                bytes.iter().map(|&byte| u16::from((byte ^ flip).max(from) - (byte ^ flip).min(from))).sum::<u16>()
+            };
             totals[0] += i64::from(total(0)) - bytes.len() as i64 * i64::from(zero_point);
             totals[1] += i64::from(total(zero_point as u8));
         };
         for from in view.taps.iter().map(|tap| &source[filter * view.filter_stride + tap..]) {
             match view.depth_stride {
-                1 => from[..view.depth].chunks(1 << 20).for_each(&mut count),
+                1 => from[..view.depth].chunks(256).for_each(&mut count),
                 stride => from.iter().step_by(stride).take(view.depth).for_each(|&byte| count(&[byte])),
             }
         }

@@ -62,11 +62,12 @@ impl Sliding {
             bytes.map(|bytes| (bytes, byte_channels(product, bytes, &totals))),
         );
 
+        let weight_of = weight_bits(product, data);
         let (mut constants, mut modes) = (Vec::<u8>::new(), Vec::new());
         for first in (0..channels).step_by(order.len()) {
             let filters: Vec<_> = order.iter().map(|channel| (first + channel).min(channels - 1)).collect();
             constants.extend(filters.iter().flat_map(|&filter| starts[filter].to_ne_bytes()));
-            pack_weights(product, &**kernel, &filters, data, &mut constants);
+            pack_weights(product, &**kernel, &filters, &weight_of, &mut constants);
             let Some((bytes, all)) = &scalers else { continue };
             let Some(own) = filters.iter().map(|&filter| all[filter]).collect::<Option<Vec<_>>>() else {
                 return Ok(None);
@@ -149,7 +150,7 @@ fn pack_weights(
     product: &Product<'_>,
     kernel: &dyn kernels::Sliding,
     filters: &[usize],
-    data: &[u8],
+    weight_of: &impl Fn(usize, usize) -> u32,
     target: &mut Vec<u8>,
 ) {
     let (taps, layout) = (product.passes[0].axes[0].taps, kernel.layout());
@@ -159,7 +160,7 @@ fn pack_weights(
     for (row, column) in (0..taps).flat_map(|row| (0..taps).map(move |column| (row, column))) {
         let vectors = &mut target[start + (row / group * taps + column) * slice_bytes..];
         for (lane, &filter) in filters.iter().enumerate() {
-            let bits = [weight_bits(product, data, row * taps + column, filter)];
+            let bits = [weight_of(row * taps + column, filter)];
             vectors[size * place(lane, row % group, group, planar_lanes)..][..size]
                 .copy_from_slice(&cast_slice(&bits)[..size]);
         }
