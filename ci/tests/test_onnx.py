@@ -194,6 +194,49 @@ def test_a_loop_has_a_limit(refusal, tmp_path):
     assert "`loop_turns` is 50" in message
 
 
+LONG = 2**24
+GREEDY = {
+    "resize": (
+        "(float[1, 1, 2, 2] x) => (float[] y) { y = Resize(x, , , sizes) }",
+        {"sizes": np.int64([1, 1, LONG, LONG])},
+    ),
+    "resize of nothing": (
+        '(float[0, 1, 2, 2] x) => (float[] y) { y = Resize<mode = "cubic">(x, , , sizes) }',
+        {"sizes": np.int64([0, 1, LONG, LONG])},
+    ),
+    "random": (f"() => (float[] y) {{ y = RandomNormal<shape = [{LONG}, 32]>() }}", {}),
+    "regions": (
+        f"""(float[1, 1, 2, 2] x) => (float[] y) {{
+            y = RoiAlign<output_height = {LONG}, sampling_ratio = 4096>(x, boxes, items) }}""",
+        {"boxes": np.float32([[0, 0, 1, 1]]), "items": np.int64([0])},
+    ),
+    "unique": (f"(float[{LONG * 64}, 0] x) => (float[] y) {{ y = Unique<axis = 0>(x) }}", {}),
+}
+
+
+@pytest.mark.parametrize("name", GREEDY)
+def test_what_the_host_builds_is_held_to_the_tensor_limit_first(refusal, name):
+    text, constants = GREEDY[name]
+    assert "`tensor_bytes` is 1073741824" in refusal(parse(text, **constants))
+
+
+def test_an_unrolled_sequence_stops_at_the_node_limit(refusal):
+    text = f"(float[{LONG}, 1, 1] x) => (float[] y) {{ y = RNN<hidden_size = 1>(x, w, w) }}"
+    assert "`nodes` is 1000" in refusal(parse(text, w=normal(1, 1, 1)), "--max-nodes", "1000")
+
+
+def test_a_loop_stacks_no_more_than_the_tensor_limit(refusal, tmp_path):
+    (turns,) = save_tensors(tmp_path, "in", [np.array(1000)])
+    message = refusal(parse(COUNTING, one=1.0), "-d", str(turns), "--max-tensor-bytes", "400")
+    assert "stacks" in message and "`tensor_bytes` is 400" in message
+
+
+def test_antialiasing_can_read_a_very_long_axis(agrees):
+    text = """(float[1, 1, 1, 200000] x) => (float[] y) {
+        y = Resize<mode = "linear", antialias = 1>(x, , , sizes) }"""
+    agrees(parse(text, 18, sizes=np.int64([1, 1, 1, 2])), normal(1, 1, 1, 200000) + 1, atol=2e-3)
+
+
 def test_shapes_can_follow_from_data(agrees):
     model = parse(
         """(float[n] x) => (float[] y) {

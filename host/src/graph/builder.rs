@@ -28,12 +28,19 @@ pub struct GraphBuilder {
     /// For each tensor that follows from constants alone, the node that computes it.
     constant_producers: Vec<Option<usize>>,
     name: Option<String>,
+    /// Once it has more nodes than this, it takes no others.
+    node_limit: Option<usize>,
 }
 
 impl GraphBuilder {
     /// An empty graph.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// For a caller that reports the excess itself, but must not wait until a lowering has added all that it would.
+    pub(crate) fn with_node_limit(limit: usize) -> Self {
+        Self { node_limit: Some(limit), ..Self::default() }
     }
 
     /// Names the nodes that follow, until the next call. Unnamed nodes get their operator and position.
@@ -228,6 +235,8 @@ impl GraphBuilder {
 
     /// Checks the inputs against the operator's ports, and fills in absent ones at the end.
     fn check_inputs(&self, node: &mut Node) -> Result<(), Violation> {
+        let (count, limit) = (self.graph.nodes.len(), self.node_limit.unwrap_or(usize::MAX));
+        require!(count <= limit, "the number of nodes", "at most {limit}", count);
         self.check_known(node.present_inputs())?;
         let ports = node.op.signature().inputs;
         let fixed = ports.iter().filter(|port| port.presence != Presence::Repeated).count();

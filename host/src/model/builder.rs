@@ -6,7 +6,7 @@ use armnn_plugin_api::{Constant, TensorId, TensorInfo};
 
 use super::{Action, Body, Input, LowerError, Lowering, Model, Origin, State, Step, Value, ValueId};
 use crate::graph::{GraphError, constant_tensor};
-use crate::{Tensor, TensorView};
+use crate::{Limits, Tensor, TensorView};
 
 /// What a step is called, reads and writes.
 #[derive(Clone, Debug)]
@@ -82,10 +82,11 @@ impl ModelBuilder {
     }
 
     /// Adds a step that the host runs by calling `compute`, for results whose shapes follow from the inputs' data.
+    /// It should check a result against the limits before making it, unless its inputs bound its size.
     pub fn compute(
         &mut self,
         operation: Operation,
-        compute: impl Fn(&[Option<TensorView<'_>>]) -> Result<Vec<Tensor>, LowerError> + Send + Sync + 'static,
+        compute: impl Fn(&[Option<TensorView<'_>>], &Limits) -> Result<Vec<Tensor>, LowerError> + Send + Sync + 'static,
     ) -> Vec<ValueId> {
         self.push_step(operation, Action::Compute(Box::new(compute)))
     }

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use armnn_plugin_api::{Constant, RankError, TensorId};
 
 use crate::graph::GraphError;
-use crate::{Error, GraphBuilder, Tensor, TensorView};
+use crate::{Error, GraphBuilder, Limits, Tensor, TensorView};
 
 /// Why a step gave no nodes.
 #[derive(Debug, thiserror::Error)]
@@ -52,9 +52,15 @@ pub struct Lowering<'a> {
     pub(crate) builder: &'a mut GraphBuilder,
     pub(crate) inputs: &'a [Option<TensorId>],
     pub(crate) folder: &'a mut dyn Folder,
+    pub(crate) limits: &'a Limits,
 }
 
 impl Lowering<'_> {
+    /// The graph's nodes and tensors are held to these. A lowering that computes a table should check its size first.
+    pub fn limits(&self) -> &Limits {
+        self.limits
+    }
+
     /// The number of inputs, absent ones included.
     pub fn input_count(&self) -> usize {
         self.inputs.len()

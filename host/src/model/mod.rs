@@ -18,7 +18,7 @@ pub(crate) use lowering::Folder;
 pub use lowering::{LowerError, Lowering};
 pub use metadata::{InputHints, Metadata, Normalization};
 
-use crate::{Graph, Tensor, TensorId, TensorView};
+use crate::{Graph, Limits, Tensor, TensorId, TensorView};
 
 /// A network, ready to be loaded by a [`Runtime`](crate::Runtime). Cloning it is cheap.
 ///
@@ -205,7 +205,7 @@ impl Step {
 
 pub(crate) type LowerFn = dyn Fn(&mut Lowering<'_>) -> Result<Vec<TensorId>, LowerError> + Send + Sync;
 
-pub(crate) type ComputeFn = dyn Fn(&[Option<TensorView<'_>>]) -> Result<Vec<Tensor>, LowerError> + Send + Sync;
+pub(crate) type ComputeFn = dyn Fn(&[Option<TensorView<'_>>], &Limits) -> Result<Vec<Tensor>, LowerError> + Send + Sync;
 
 pub(crate) enum Action {
     Lower(Box<LowerFn>),

@@ -60,7 +60,8 @@ impl Limits {
         if needed <= allowed { Ok(()) } else { Err(Error::Limit { limit, subject: subject(), needed, allowed }) }
     }
 
-    pub(super) fn check_tensor(&self, node: &str, info: &TensorInfo) -> Result<()> {
+    /// Fails if a tensor that `node` is about to make is above [`tensor_bytes`](Self::tensor_bytes).
+    pub fn check_tensor(&self, node: &str, info: &TensorInfo) -> Result<()> {
         self.check(Limit::TensorBytes, info.byte_size(), || {
             format!("the tensor {}{} at `{node}`", info.data_type(), info.shape)
         })

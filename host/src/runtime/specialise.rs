@@ -18,14 +18,18 @@ use crate::{Graph, GraphBuilder, Limit, Limits, Refusal, Result, UnsupportedNode
 /// The stage that starts at step `start`. It ends before control flow, or a step that needs data from within it.
 pub(super) fn specialise(network: &Network, values: &Values<'_>, start: usize) -> Result<Stage> {
     let boundary = Boundary { values, evaluator: &network.evaluator, guards: Vec::new(), inputs: BTreeMap::new() };
-    let mut tracer =
-        Tracer { builder: GraphBuilder::new(), boundary, tensors: HashMap::new(), unsupported: Vec::new() };
+    let limits = &network.options.limits;
+    let builder = GraphBuilder::with_node_limit(limits.nodes);
+    let mut tracer = Tracer { builder, boundary, limits, tensors: HashMap::new(), unsupported: Vec::new() };
     let (mut end, mut checked) = (start, 0);
-    while let Some(step @ Step { action: Action::Lower(lower), .. }) = values.body.steps.get(end)
-        && tracer.lower(step, lower)?
-    {
+    while let Some(step @ Step { action: Action::Lower(lower), .. }) = values.body.steps.get(end) {
+        let lowered = tracer.lower(step, lower);
+        limits.check(Limit::Nodes, tracer.builder.data().nodes.len(), || format!("the graph up to `{}`", step.name))?;
+        if !lowered? {
+            break;
+        }
         end += 1;
-        tracer.check_limits(step, &network.options.limits, &mut checked)?;
+        tracer.check_tensors(step, &mut checked)?;
     }
     tracer.finish(network, start, end)
 }
@@ -33,6 +37,7 @@ pub(super) fn specialise(network: &Network, values: &Values<'_>, start: usize) -
 struct Tracer<'a> {
     builder: GraphBuilder,
     boundary: Boundary<'a>,
+    limits: &'a Limits,
     /// `None` for a value that follows from an unsupported step, and whose shape nothing tells.
     tensors: HashMap<ValueId, Option<TensorId>>,
     unsupported: Vec<UnsupportedNode>,
@@ -58,7 +63,8 @@ impl Tracer<'_> {
                 tensor => inputs.push(tensor.flatten()),
             }
         }
-        match lower(&mut Lowering { builder: &mut self.builder, inputs: &inputs, folder: &mut self.boundary }) {
+        let Self { builder, boundary, limits, .. } = self;
+        match lower(&mut Lowering { builder, inputs: &inputs, folder: boundary, limits }) {
             Ok(outputs) if outputs.len() == step.outputs.len() => {
                 self.tensors.extend(step.outputs.iter().copied().zip(outputs.into_iter().map(Some)));
                 Ok(true)
@@ -81,12 +87,11 @@ impl Tracer<'_> {
     }
 
     /// `checked` counts the tensors that earlier steps added.
-    fn check_limits(&self, step: &Step, limits: &Limits, checked: &mut usize) -> Result<()> {
+    fn check_tensors(&self, step: &Step, checked: &mut usize) -> Result<()> {
         let graph = self.builder.data();
         let added = &graph.tensors[std::mem::replace(checked, graph.tensors.len())..];
         let mut computed = added.iter().filter(|tensor| tensor.constant.is_none());
-        computed.try_for_each(|tensor| limits.check_tensor(&step.name, &tensor.info))?;
-        limits.check(Limit::Nodes, graph.nodes.len(), || format!("the graph up to `{}`", step.name))
+        computed.try_for_each(|tensor| self.limits.check_tensor(&step.name, &tensor.info))
     }
 
     /// Passes over a step that cannot be lowered, with stand-ins for those of its outputs that are declared.
@@ -128,7 +133,7 @@ impl Tracer<'_> {
     }
 
     fn finish(self, network: &Network, start: usize, end: usize) -> Result<Stage> {
-        let Self { mut builder, boundary, tensors, mut unsupported } = self;
+        let Self { mut builder, boundary, tensors, mut unsupported, .. } = self;
         let body = boundary.values.body;
         // With unsupported steps missing, all that was lowered counts as needed, so that backends are asked about it.
         let written = body.steps[start..end].iter().flat_map(|step| &step.outputs);

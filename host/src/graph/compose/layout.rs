@@ -104,8 +104,9 @@ impl GraphBuilder {
 
     /// The inverse of [`stack`](Self::stack).
     pub fn unstack(&mut self, input: TensorId, axis: usize) -> Result<Vec<TensorId>> {
-        let count = self.shape(input).get(axis).copied().unwrap_or(0);
-        let slices = self.split(input, axis, &vec![1; count])?;
+        let shape = self.shape(input);
+        ensure!(self, "Unstack", axis < shape.rank(), "the axis", "one of {shape}", axis);
+        let slices = (0..shape[axis]).map(|index| self.narrow(input, axis, index, 1)).collect::<Result<Vec<_>>>()?;
         slices.into_iter().map(|slice| self.squeeze(slice, &[axis])).collect()
     }
 

@@ -6,7 +6,7 @@ use super::{Frame, Inputs, Slot, Values};
 use crate::model::{Action, Body, LowerError, Origin, Step};
 use crate::runtime::network::{Network, check_inputs};
 use crate::runtime::plan::Context;
-use crate::{Limit, Model, Result, Tensor, TensorView};
+use crate::{Limit, Limits, Model, Result, Tensor, TensorView};
 
 /// One thread's memory for a branch or a loop.
 pub(super) struct Nested {
@@ -28,14 +28,16 @@ impl Frame {
         let (step, values) =
             (&body.steps[position], Values { body, slots: &self.slots, inputs: Inputs::Given(inputs) });
         let arguments = step.inputs.iter().map(|input| input.map(|value| values.view(value)));
+        let limits = &network.options.limits;
         let mut computed;
         let results = match &step.action {
             Action::Lower(_) => unreachable!("lowerings run as stages"),
             Action::Compute(compute) => {
-                computed = compute(&arguments.collect::<Vec<_>>()).map_err(|error| match error {
+                computed = compute(&arguments.collect::<Vec<_>>(), limits).map_err(|error| match error {
                     LowerError::Other(error) => error,
                     problem => step.invalid(problem),
                 })?;
+                computed.iter().try_for_each(|result| limits.check_tensor(&step.name, result.info()))?;
                 &mut computed
             }
             Action::If { then: first, otherwise: second } | Action::While { condition: first, body: second } => {
@@ -99,6 +101,7 @@ impl Nested {
         let (Self { frames: [condition_frame, body_frame], results: [results, next] }, step) = (self, caller.step);
         let stacked =
             body.0.outputs.get(arguments.len()..).ok_or_else(|| step.invalid("its body has too few outputs"))?;
+        let limits = &caller.network.options.limits;
         let mut stacks: Vec<_> = stacked.iter().map(|_| Stack::default()).collect();
         // What a loop only reads may be large, so it is not copied in each turn.
         let changes =
@@ -110,10 +113,10 @@ impl Nested {
             if !truth(step, caller.call(condition_frame, condition, &carried)?.next())? {
                 break;
             }
-            caller.network.options.limits.check(Limit::LoopTurns, turn + 1, || format!("the loop `{}`", step.name))?;
+            limits.check(Limit::LoopTurns, turn + 1, || format!("the loop `{}`", step.name))?;
             for (index, output) in caller.call(body_frame, body, &carried)?.enumerate() {
                 match index.checked_sub(arguments.len()) {
-                    Some(stack) => stacks[stack].push(step, &output)?,
+                    Some(stack) => stacks[stack].push(step, limits, &output)?,
                     None if changes(index) => next[index].assign(&output)?,
                     None => {}
                 }
@@ -138,11 +141,13 @@ struct Stack {
 }
 
 impl Stack {
-    fn push(&mut self, step: &Step, tensor: &TensorView<'_>) -> Result<()> {
+    fn push(&mut self, step: &Step, limits: &Limits, tensor: &TensorView<'_>) -> Result<()> {
         let first = self.layer.get_or_insert_with(|| tensor.info().clone());
         if first != tensor.info() {
             return Err(step.invalid(format!("it cannot stack {} on {first}", tensor.info())));
         }
+        let needed = self.bytes.len() + tensor.bytes().len();
+        limits.check(Limit::TensorBytes, needed, || format!("what the loop `{}` stacks", step.name))?;
         self.bytes.try_reserve(tensor.bytes().len()).map_err(|error| step.invalid(error))?;
         self.bytes.extend(tensor.bytes());
         self.layers += 1;

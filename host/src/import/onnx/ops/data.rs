@@ -9,12 +9,17 @@ use armnn_plugin_api::{DataType, Shape, TensorInfo, f16};
 use super::{Operator, Result, invalid, unimplemented};
 use crate::import::onnx::tensor::data_type;
 use crate::model::LowerError;
-use crate::{Tensor, TensorView};
+use crate::{Limits, Tensor, TensorView};
 
 pub(super) type Inputs<'a, 'b> = &'a [Option<TensorView<'b>>];
 
 pub(super) fn input<'a, 'b>(inputs: Inputs<'a, 'b>, index: usize) -> Result<&'a TensorView<'b>> {
     inputs.get(index).and_then(Option::as_ref).map_or_else(|| invalid(format!("input {index} is absent")), Ok)
+}
+
+pub(super) fn zeroed(node: &Operator, info: TensorInfo, limits: &Limits) -> Result<Tensor> {
+    limits.check_tensor(&node.name, &info)?;
+    Ok(Tensor::zeroed(info)?)
 }
 
 fn integers(shape: impl Into<Shape>, values: impl IntoIterator<Item = usize>) -> Result<Tensor> {
@@ -37,32 +42,36 @@ fn take(x: &TensorView<'_>, (mut shape, axis): (Shape, usize), cells: &[usize]) 
     let slices =
         (0..outer).flat_map(|block| cells.iter().map(move |cell| &x.bytes()[(block * size + cell) * len..][..len]));
     shape[axis] = cells.len();
-    Ok(Tensor::from_bytes(TensorInfo::new(x.info().element.clone(), shape), &slices.collect::<Vec<_>>().concat())?)
+    let mut taken = Tensor::zeroed(TensorInfo::new(x.info().element.clone(), shape))?;
+    taken.bytes_mut().chunks_mut(len.max(1)).zip(slices).for_each(|(to, from)| to.copy_from_slice(from));
+    Ok(taken)
 }
 
 fn true_places(x: &TensorView<'_>) -> Vec<usize> {
     x.to_f64().into_iter().enumerate().filter(|(_, value)| *value != 0.0).map(|(place, _)| place).collect()
 }
 
-pub(super) fn non_zero(_: &Operator, inputs: Inputs<'_, '_>) -> Result<Vec<Tensor>> {
+pub(super) fn non_zero(node: &Operator, inputs: Inputs<'_, '_>, limits: &Limits) -> Result<Vec<Tensor>> {
     let x = input(inputs, 0)?;
     let (places, shape, strides) = (&true_places(x), x.info().shape, x.info().shape.strides());
+    limits.check_tensor(&node.name, &TensorInfo::new(DataType::I64, [shape.rank(), places.len()]))?;
     let coordinates =
         (0..shape.rank()).flat_map(|axis| places.iter().map(move |place| place / strides[axis] % shape[axis]));
     Ok(vec![integers([shape.rank(), places.len()], coordinates)?])
 }
 
-pub(super) fn compress(node: &Operator, inputs: Inputs<'_, '_>) -> Result<Vec<Tensor>> {
+pub(super) fn compress(node: &Operator, inputs: Inputs<'_, '_>, _: &Limits) -> Result<Vec<Tensor>> {
     let x = input(inputs, 0)?;
     let ((shape, axis), mut cells) = (slicing(node, x)?, true_places(input(inputs, 1)?));
     cells.retain(|&cell| cell < shape[axis]);
     Ok(vec![take(x, (shape, axis), &cells)?])
 }
 
-pub(super) fn unique(node: &Operator, inputs: Inputs<'_, '_>) -> Result<Vec<Tensor>> {
+pub(super) fn unique(node: &Operator, inputs: Inputs<'_, '_>, limits: &Limits) -> Result<Vec<Tensor>> {
     let x = input(inputs, 0)?;
     let ((shape, axis), reals, exact) = (slicing(node, x)?, x.to_f64(), x.to_integers());
     let [outer, size, inner] = shape.around(axis);
+    limits.check_tensor(&node.name, &TensorInfo::new(DataType::I64, [size]))?;
     let compare = |&a: &usize, &b: &usize| {
         let places = |cell: usize| (0..outer * inner).map(move |at| (at / inner * size + cell) * inner + at % inner);
         let order = |(a, b): (usize, usize)| {
@@ -84,7 +93,7 @@ pub(super) fn unique(node: &Operator, inputs: Inputs<'_, '_>) -> Result<Vec<Tens
     Ok(vec![take(x, (shape, axis), &firsts)?, integers([groups.len()], firsts)?, integers([size], inverse)?, counts])
 }
 
-pub(super) fn suppress(node: &Operator, inputs: Inputs<'_, '_>) -> Result<Vec<Tensor>> {
+pub(super) fn suppress(node: &Operator, inputs: Inputs<'_, '_>, _: &Limits) -> Result<Vec<Tensor>> {
     let (boxes, scores) = (input(inputs, 0)?, input(inputs, 1)?);
     let setting = |index: usize| input(inputs, index).ok().and_then(|value| value.to_f64().first().copied());
     let (most, overlap, least) = (
@@ -123,7 +132,7 @@ pub(super) fn suppress(node: &Operator, inputs: Inputs<'_, '_>) -> Result<Vec<Te
 }
 
 /// With a seed, every run gives the same numbers.
-pub(super) fn random(node: &Operator, inputs: Inputs<'_, '_>) -> Result<Vec<Tensor>> {
+pub(super) fn random(node: &Operator, inputs: Inputs<'_, '_>, limits: &Limits) -> Result<Vec<Tensor>> {
     let dims: Vec<_> = node.ints("shape").unwrap_or_default().iter().map(|&dim| dim as usize).collect();
     let like = input(inputs, 0).map_or(TensorInfo::new(DataType::F32, Shape::new(&dims)?), |like| like.info().clone());
     let data_type = if node.flag("dtype") {
@@ -148,7 +157,7 @@ pub(super) fn random(node: &Operator, inputs: Inputs<'_, '_>) -> Result<Vec<Tens
         offset
             + factor * if normal { (-2.0 * (1.0 - uniform()).ln()).sqrt() * (TAU * uniform()).cos() } else { uniform() }
     };
-    let mut tensor = Tensor::zeroed(TensorInfo::new(data_type, like.shape))?;
+    let mut tensor = zeroed(node, TensorInfo::new(data_type, like.shape), limits)?;
     match data_type {
         DataType::F32 => tensor.as_mut_slice()?.fill_with(|| next() as f32),
         DataType::F64 => tensor.as_mut_slice()?.fill_with(next),

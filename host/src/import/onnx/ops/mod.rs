@@ -30,8 +30,8 @@ use prost::Message;
 use site::{Site, calc};
 
 use super::proto;
-use crate::Tensor;
 use crate::model::{LowerError, Lowering, ModelBuilder, Operation, ValueId};
+use crate::{Limits, Tensor};
 
 type Result<T = TensorId> = std::result::Result<T, LowerError>;
 
@@ -90,7 +90,7 @@ pub(super) enum Kind {
     One(fn(&mut Site<'_, '_>) -> Result),
     Several(fn(&mut Site<'_, '_>) -> Result<Vec<TensorId>>),
     /// The host computes it, since its shapes depend on its data, or its data on chance.
-    Computed(fn(&Operator, data::Inputs<'_, '_>) -> Result<Vec<Tensor>>),
+    Computed(fn(&Operator, data::Inputs<'_, '_>, &Limits) -> Result<Vec<Tensor>>),
 }
 
 impl Kind {
@@ -106,9 +106,8 @@ impl Kind {
             Self::Several(lower) => {
                 builder.lower(operation, move |graph| Ok(cut(lower(&mut Site::new(&operator, graph))?, &operator)))
             }
-            Self::Computed(compute) => {
-                builder.compute(operation, move |inputs| Ok(cut(compute(&operator, inputs)?, &operator)))
-            }
+            Self::Computed(compute) => builder
+                .compute(operation, move |inputs, limits| Ok(cut(compute(&operator, inputs, limits)?, &operator))),
         }
     }
 }

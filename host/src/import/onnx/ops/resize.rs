@@ -2,12 +2,14 @@
 
 use armnn_plugin_api::integer::ResizeAxis;
 use armnn_plugin_api::ops::{ReduceFunction, ResizeMethod};
-use armnn_plugin_api::{DataType, Op, TensorId};
+use armnn_plugin_api::{DataType, Op, Shape, TensorId, TensorInfo};
 
 use super::{Result, Site, calc, invalid, unimplemented};
 
-/// The most taps along one axis, over all its outputs.
-const MAX_TAPS: f64 = (1 << 26) as f64;
+/// Places are computed in f32, which cannot tell more cells apart.
+const MAX_CELLS: f64 = (1 << 24) as f64;
+/// The most cells that an output reads along an axis, without antialiasing.
+const PLAIN_TAPS: usize = 4;
 
 struct Axis {
     input: usize,
@@ -23,10 +25,9 @@ type Taps = Vec<(usize, f64)>;
 pub(super) fn resize(site: &mut Site<'_, '_>) -> Result {
     let mut x = site.input(0)?;
     let axes = read_axes(site, x)?;
-    let tables = axes
-        .iter()
-        .map(|axis| (0..axis.output).map(|position| axis.taps(site, position)).collect())
-        .collect::<Result<Vec<Vec<_>>>>()?;
+    let dims: Vec<_> = axes.iter().map(|axis| axis.output).collect();
+    site.limits().check_tensor(&site.node.name, &TensorInfo::new(site.type_of(x), Shape::new(&dims)?))?;
+    let tables = axes.iter().map(|axis| axis.table(site)).collect::<Result<Vec<_>>>()?;
     let is_identity =
         |axis: usize| axes[axis].input == axes[axis].output && agree(&tables[axis], |position| vec![(position, 1.0)]);
     if axes.len() == 4 && site.type_of(x).is_float() && site.shape(x).element_count() > 0 && is_identity(0) {
@@ -82,14 +83,14 @@ fn read_axes(site: &mut Site<'_, '_>, x: TensorId) -> Result<Vec<Axis>> {
             (true, None) => (targets[at], targets[at] / size),
             (false, _) => (f64::from(targets[at] as f32 * size as f32).floor(), targets[at]),
         };
-        if !(0.0..=MAX_TAPS / 4.0).contains(&output)
-            || (output > 0.0 && !(scale > 0.0 && size > 0.0 && output / scale <= MAX_TAPS / 4.0))
+        if !(0.0..=MAX_CELLS).contains(&output)
+            || (output > 0.0 && !(scale > 0.0 && size > 0.0 && output / scale <= MAX_CELLS))
         {
             return invalid(format!("axis {axis} cannot go from {size} cells to {output}"));
         }
         axes[axis] = Axis { input: shape[axis], output: output as usize, scale, region };
     }
-    if axes.iter().any(|axis| axis.output as f64 > MAX_TAPS / 4.0) {
+    if axes.iter().any(|axis| axis.output as f64 > MAX_CELLS) {
         return unimplemented("an axis of this size");
     }
     Ok(axes)
@@ -112,6 +113,19 @@ impl Axis {
             "tf_crop_and_resize" => (start + position * (end - start) / (output - 1.0)) * last,
             other => return unimplemented(format_args!("the transformation `{other}`")),
         })
+    }
+
+    /// The taps of each output. It counts against the limit as a tensor would.
+    fn table(&self, site: &Site<'_, '_>) -> Result<Vec<Taps>> {
+        let most_taps = (PLAIN_TAPS as f64 / self.squeeze(site)) as usize;
+        let row_bytes = most_taps.saturating_mul(size_of::<(usize, f64)>()).saturating_add(size_of::<Taps>());
+        site.limits().check_tensor(&site.node.name, &TensorInfo::new(DataType::U8, [self.output, row_bytes]))?;
+        (0..self.output).map(|position| self.taps(site, position)).collect()
+    }
+
+    /// What distances are multiplied by, so that shrinking with antialiasing reads more cells.
+    fn squeeze(&self, site: &Site<'_, '_>) -> f64 {
+        if site.node.flag("antialias") { self.scale.min(1.0) } else { 1.0 }
     }
 
     fn taps(&self, site: &Site<'_, '_>, position: usize) -> Result<Taps> {
@@ -143,7 +157,7 @@ impl Axis {
             (other, _) => return unimplemented(format_args!("the mode `{other}`")),
         };
         let weight = |distance: f64| a.map_or((1.0 - distance).max(0.0), |a| cubic(distance, a));
-        let squeeze = if node.flag("antialias") { self.scale.min(1.0) } else { 1.0 };
+        let squeeze = self.squeeze(site);
         let cells = (place - reach / squeeze).ceil() as i64..=(place + reach / squeeze).floor() as i64;
         let counted = cells.filter(|&cell| !node.flag("exclude_outside") || (0..self.input as i64).contains(&cell));
         let taps: Taps = counted
@@ -170,7 +184,7 @@ fn agree(table: &[Taps], other: impl Fn(usize) -> Taps) -> bool {
     let same = |own: &Taps, other: Taps| {
         own.iter().chain(&other).all(|&(cell, _)| (weight(own, cell) - weight(&other, cell)).abs() < 2e-5)
     };
-    table.iter().enumerate().all(|(position, taps)| same(taps, other(position)))
+    table.iter().enumerate().all(|(position, taps)| taps.len() <= PLAIN_TAPS && same(taps, other(position)))
 }
 
 fn as_operator(axes: &[Axis], tables: &[Vec<Taps>]) -> Option<Op> {

@@ -26,8 +26,8 @@ impl<'a, 'b> Site<'a, 'b> {
         inputs: &[Option<TensorId>],
         lower: impl FnOnce(&mut Site<'_, '_>) -> Result,
     ) -> Result {
-        let Lowering { builder, folder, .. } = self.graph;
-        lower(&mut Site::new(self.node, &mut Lowering { builder, inputs, folder: *folder }))
+        let Lowering { builder, folder, limits, .. } = self.graph;
+        lower(&mut Site::new(self.node, &mut Lowering { builder, inputs, folder: *folder, limits }))
     }
 
     pub(super) fn rank(&self, tensor: TensorId) -> usize {

@@ -200,7 +200,7 @@ fn hybrid_matmul(site: &mut Site<'_, '_>, a: TensorId, weights: TensorId, hybrid
     // Split along the first axis of the weights, which lies further in where the input has more axes.
     let mut dims = [&vec![1; theirs.rank().saturating_sub(own.rank())], &own[..]].concat();
     let axis = dims.len() - theirs.rank();
-    let a = site.reshape(a, &dims)?;
+    let (a, matrices) = (site.reshape(a, &dims)?, site.unstack(weights, 0)?);
     let parts = if theirs[0] == 1 {
         vec![a]
     } else {
@@ -208,7 +208,6 @@ fn hybrid_matmul(site: &mut Site<'_, '_>, a: TensorId, weights: TensorId, hybrid
         let repeated = site.broadcast(a, &dims)?;
         site.split(repeated, axis, &vec![1; theirs[0]])?
     };
-    let matrices = site.unstack(weights, 0)?;
     let products = parts.into_iter().zip(matrices).map(|(part, matrix)| hybrid_matmul(site, part, matrix, hybrid));
     let products = products.collect::<Result<Vec<_>>>()?;
     Ok(site.concat(&products, axis)?)
