@@ -30,7 +30,7 @@ use armnn_plugin_api::{NodeRef, Op, Subgraph, TensorInfo};
 pub use backend::{Architecture, CACHE_OPTION, CpuAcc, Opened, Opener, description};
 use elementwise::Local;
 use fuse::Group;
-pub use kernels::Kernels;
+pub use kernels::{Epilogue, Gemm, Kernels, Layout, MatrixUnit, Rescaling, Tiles};
 use products::{Context, Product, WeightCache};
 use simd::Simd;
 use strips::Split;

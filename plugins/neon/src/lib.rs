@@ -1,4 +1,4 @@
-//! CpuAcc for aarch64: the shared CPU engine on Armv8.0, with dot products, and with int8 matrix products.
+//! CpuAcc for aarch64: the shared CPU engine on Armv8.0, with dot products, with i8mm, and with SME2.
 
 #[cfg(target_arch = "aarch64")]
 mod isa;
@@ -14,7 +14,7 @@ pub type CpuAcc = armnn_cpu_engine::CpuAcc<Aarch64>;
 pub struct Aarch64;
 
 const OPTIONS: &[OptionInfo] = &[
-    OptionInfo::new("max-isa", "the newest instruction set to use: neon, dot or i8mm"),
+    OptionInfo::new("max-isa", "the newest instruction set to use: neon, dot, i8mm or sme2"),
     OptionInfo::new("isa", "one of those to use, or else to fail"),
     CACHE_OPTION,
     OptionInfo::new("fp16", "true to multiply f32 matrices in half precision, which is faster and less exact"),
@@ -23,8 +23,9 @@ const OPTIONS: &[OptionInfo] = &[
 impl Architecture for Aarch64 {
     const NAME: &str = "aarch64";
     const DESCRIPTION: Description = description(source_hash!()).options(OPTIONS);
-    const TIERS: &[(&str, &str)] = &[("neon", "NEON"), ("dot", "NEON with dot products"), ("i8mm", "NEON with i8mm")];
+    const TIERS: &[(&str, &str)] =
+        &[("neon", "NEON"), ("dot", "NEON with dot products"), ("i8mm", "NEON with i8mm"), ("sme2", "SME2")];
 
     #[cfg(target_arch = "aarch64")]
-    const ENGINES: &[armnn_cpu_engine::Opener] = &[isa::base, isa::dot, isa::i8mm];
+    const ENGINES: &[armnn_cpu_engine::Opener] = &[isa::base, isa::dot, isa::i8mm, isa::sme2];
 }

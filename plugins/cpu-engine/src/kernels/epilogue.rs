@@ -7,22 +7,24 @@ use crate::simd::{Narrowing, Simd, mode};
 
 /// Without a rescaling, integer sums are stored as they are, in whole vectors.
 #[derive(Clone, Copy)]
-pub(crate) struct Epilogue {
+pub struct Epilogue {
     /// Laid out as the output, and added to floats; or null.
-    pub(crate) residual: *const u32,
+    pub residual: *const u32,
     /// For floats.
-    pub(crate) clamp: [f32; 2],
+    pub clamp: [f32; 2],
     /// For integers. The output is then bytes.
-    pub(crate) rescaling: Option<Rescaling>,
+    pub rescaling: Option<Rescaling>,
 }
 
+/// How sums become bytes.
 #[derive(Clone, Copy)]
-pub(crate) struct Rescaling {
-    /// One for each vector of the panel.
-    pub(crate) scalers: *const u8,
+pub struct Rescaling {
+    /// A [`Simd::Scaler`] for each vector of the panel.
+    pub scalers: *const u8,
     /// Any but [`mode::AWAY`].
-    pub(crate) mode: u8,
-    pub(crate) narrowing: Narrowing,
+    pub mode: u8,
+    /// What follows the scaling.
+    pub narrowing: Narrowing,
 }
 
 /// Some rows of sums, and where they go.

@@ -21,46 +21,79 @@ const MOST_PREFETCHES: usize = 12;
 
 /// The form in which a kernel takes its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Layout {
-    pub(crate) lanes: usize,
-    pub(crate) panel: usize,
-    pub(crate) input_size: usize,
-    pub(crate) unsigned_input: bool,
-    pub(crate) weight_size: usize,
-    pub(crate) group: usize,
-    pub(crate) step: usize,
-    pub(crate) takes_least_weight: bool,
+pub struct Layout {
+    /// A panel is padded to a multiple of so many filters.
+    pub lanes: usize,
+    /// A whole panel has so many times `lanes` filters.
+    pub panel: usize,
+    /// The bytes of an element of a row.
+    pub input_size: usize,
+    /// Whether those are `u8`.
+    pub unsigned_input: bool,
+    /// The bytes of a packed weight.
+    pub weight_size: usize,
+    /// As [`Dot::GROUP`].
+    pub group: usize,
+    /// As [`Dot::STEP`].
+    pub step: usize,
+    /// As [`Dot::TAKES_LEAST_WEIGHT`].
+    pub takes_least_weight: bool,
 }
 
-/// Offsets count elements, of the input's type or of the output's.
+/// The operands of one call. Offsets count elements, of the input's type or of the output's.
 #[derive(Clone, Copy)]
-pub(crate) struct Tiles<'a> {
-    pub(crate) input: *const u8,
+pub struct Tiles<'a> {
+    /// What the sources count from.
+    pub input: *const u8,
     /// Where each row starts in the input.
-    pub(crate) sources: &'a [usize],
+    pub sources: &'a [usize],
     /// Where each run starts in its row.
-    pub(crate) runs: &'a [usize],
-    pub(crate) run_len: usize,
-    pub(crate) weights: *const u8,
+    pub runs: &'a [usize],
+    /// The elements of a run.
+    pub run_len: usize,
+    /// The panel.
+    pub weights: *const u8,
     /// The bytes after this panel that will be needed next.
-    pub(crate) upcoming_bytes: usize,
-    /// The filters of the panel. It has whole vectors of them.
-    pub(crate) columns: usize,
+    pub upcoming_bytes: usize,
+    /// The filters of the panel, without its padding.
+    pub columns: usize,
     /// What each filter's sums start from.
-    pub(crate) start: *const u32,
-    pub(crate) output: *mut u32,
+    pub start: *const u32,
+    /// What the targets count from.
+    pub output: *mut u32,
     /// Where each row starts in the output.
-    pub(crate) targets: &'a [usize],
-    pub(crate) epilogue: Epilogue,
+    pub targets: &'a [usize],
+    /// What becomes of the sums.
+    pub epilogue: Epilogue,
 }
 
-pub(crate) trait Gemm: Send + Sync {
+/// A kernel for matrix products. Every [`Dot`] makes one.
+pub trait Gemm: Send + Sync {
+    /// The form of its operands.
     fn layout(&self) -> Layout;
 
+    /// Multiplies the rows by the panel.
+    ///
     /// # Safety
     /// Every run of every row, the panel and its starts must be valid to read. Every row of the output must be valid
     /// to write, and be no other thread's. There must be a target for each source.
     unsafe fn multiply(&self, tiles: &Tiles<'_>);
+}
+
+/// A [`Gemm`] that adds outer products, and so reads its rows in an order of its own. They are gathered once for all the
+/// panels. Its [`multiply`](Gemm::multiply) then takes what was gathered as the input, and only counts the sources and runs.
+pub trait MatrixUnit: Gemm {
+    /// The rows that it multiplies at once.
+    fn tile_rows(&self) -> usize;
+
+    /// The room that so many rows take, if all the runs of one have `row_bytes`.
+    fn gathered_bytes(&self, rows: usize, row_bytes: usize) -> usize;
+
+    /// Copies the rows to `target`.
+    ///
+    /// # Safety
+    /// Every run of every row must be valid to read, and `target` must have that room. There must be a row and a run.
+    unsafe fn gather(&self, tiles: &Tiles<'_>, target: *mut u8);
 }
 
 impl<D: Dot> Gemm for D {

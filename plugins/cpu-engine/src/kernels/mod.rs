@@ -15,8 +15,9 @@ mod wide;
 use std::sync::Arc;
 
 pub(crate) use depthwise::{Depthwise, DepthwiseRows, TILE_WIDTH};
-pub(crate) use epilogue::{Epilogue, Rescaling};
-pub(crate) use gemm::{Gemm, Layout, TILE_ROWS, Tiles, WIDE_PANEL};
+pub use epilogue::{Epilogue, Rescaling};
+pub use gemm::{Gemm, Layout, MatrixUnit, Tiles};
+pub(crate) use gemm::{TILE_ROWS, WIDE_PANEL};
 pub(crate) use lanes::{LaneRow, place};
 pub(crate) use requantize::Requantize;
 use sliding::Slider;
@@ -42,6 +43,8 @@ pub struct Kernels {
     pub(crate) compact_words: Arc<dyn Gemm>,
     /// 8 bits by int8, where the processor has such products.
     pub(crate) bytes: Option<Arc<dyn Gemm>>,
+    /// Each takes the larger products of the kernel above that has the same types.
+    pub(crate) units: Vec<Arc<dyn MatrixUnit>>,
     pub(crate) float_depthwise: Arc<dyn Depthwise>,
     pub(crate) word_depthwise: Arc<dyn Depthwise>,
     pub(crate) sliding_floats: Arc<dyn Sliding>,
@@ -70,6 +73,7 @@ impl Kernels {
             words: Arc::new(words),
             compact_words: Arc::new(compact_words),
             bytes: None,
+            units: Vec::new(),
             float_depthwise: Arc::new(float),
             word_depthwise: Arc::new(words),
             sliding_floats: Arc::new(Slider::<_, 1>(float)),
@@ -91,6 +95,12 @@ impl Kernels {
     /// Adds such a product for depthwise convolutions.
     pub fn with_byte_lanes(self, bytes: impl ChannelDot<4, Weight = i8>) -> Self {
         Self { sliding_bytes: Some(Arc::new(Slider(bytes))), ..self }
+    }
+
+    /// Adds a matrix unit for one pair of types.
+    pub fn with_unit(mut self, unit: impl MatrixUnit + 'static) -> Self {
+        self.units.push(Arc::new(unit));
+        self
     }
 
     /// Replaces the product of float matrices.

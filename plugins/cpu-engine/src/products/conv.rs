@@ -32,8 +32,10 @@ pub(super) struct Sweep {
     /// For each pixel of the largest band, where it is in the band and in the output.
     sources: Vec<usize>,
     targets: Vec<usize>,
-    /// The bytes of a staged band, and the 32-bit and the 64-bit sums of a block.
-    scratch: [usize; 3],
+    /// The most pixels that every panel passes over in turn: a band's, unless they are gathered first.
+    chunk: usize,
+    /// The bytes of a staged band and of a gathered chunk, and the 32-bit and the 64-bit sums of a block.
+    scratch: [usize; 4],
 }
 
 impl Conv {
@@ -78,9 +80,10 @@ impl Sweep {
         let (source, panels) = (&filters.source, &filters.packing.panels);
 
         // Weights that do not stay in cache are fetched once for each band, so the bands are then large.
+        // So they are for a matrix unit, which reads from the second cache and is slow to start.
         let weight_bytes = filters.packing.bytes();
-        let (budget, least_pixels) =
-            if weight_bytes > CACHED_BYTES / 2 { (CACHED_BYTES, 2 * BLOCK) } else { (SMALL_BAND, BLOCK / 2) };
+        let is_large = weight_bytes > CACHED_BYTES / 2 || filters.unit.is_some();
+        let (budget, least_pixels) = if is_large { (CACHED_BYTES, 2 * BLOCK) } else { (SMALL_BAND, BLOCK / 2) };
         let per_row = source.band_bytes(2) - source.band_bytes(1);
         let overlap = pass.axes[0].span(1).saturating_sub(pass.axes[0].stride);
         let rows = (budget / per_row).max(least_pixels.div_ceil(width)).max(3 * overlap);
@@ -101,8 +104,19 @@ impl Sweep {
         let [first, down, across] = pass.output;
         let finish = Finish::new(product, context.kernels, panels, &filters.totals);
         let sums = |needed: bool| usize::from(needed) * (rows * width).min(BLOCK) * filters.sum_stride();
+        let chunk = filters.unit.as_ref().map_or(rows * width, |unit| {
+            let stores_sums = finish.as_ref().is_some_and(|own| (0..panels.len()).any(|at| own.epilogue(at).is_none()));
+            let most = if stores_sums { BLOCK } else { (CACHED_BYTES / filters.packing.filter_bytes()).max(3 * BLOCK) };
+            (rows * width).div_ceil((rows * width).div_ceil(most)).next_multiple_of(unit.tile_rows()).min(most)
+        });
         Ok(Self {
-            scratch: [source.scratch_bytes(rows), sums(finish.is_some()), sums(filters.overflows)],
+            scratch: [
+                source.scratch_bytes(rows),
+                filters.gathered_bytes(chunk),
+                sums(finish.is_some()),
+                sums(filters.overflows),
+            ],
+            chunk,
             finish,
             sources: source.pixels(rows),
             targets: (0..rows).flat_map(|row| (0..width).map(move |column| row * down + column * across)).collect(),
@@ -116,7 +130,8 @@ impl Sweep {
     }
 
     fn room(&self) -> Room {
-        Room::default().and::<u8>(self.scratch[0]).and::<i32>(self.scratch[1]).and::<i64>(self.scratch[2])
+        let [staged, gathered, sums, wide_sums] = self.scratch;
+        Room::default().and::<u8>(staged).and::<u8>(gathered).and::<i32>(sums).and::<i64>(wide_sums)
     }
 
     /// # Safety
@@ -133,52 +148,77 @@ impl Sweep {
         let panels = share(filters.packing.panels.len(), self.panel_parts, part);
         let (count, base) = (rows.len() * width, item * self.output[0] + self.output[1] + rows.start * self.output[2]);
 
-        let staged = scratch.take(self.scratch[0]);
-        let (sums, wide_sums) = (scratch.take(self.scratch[1]), scratch.take(self.scratch[2]));
+        let (staged, gathered) = (scratch.take(self.scratch[0]), scratch.take(self.scratch[1]));
+        let (sums, wide_sums) = (scratch.take(self.scratch[2]), scratch.take(self.scratch[3]));
         let band = filters.source.gated_band(inputs.bytes(port::INPUT), inputs.get(port::GATE), image, rows, staged);
         let weights = filters.weights(inputs.bytes(port::WEIGHTS), set);
-        let streams = filters.packing.bytes() > CACHED_BYTES / 2 && count > 2 * TILE_ROWS;
+        let prefetch = filters.packing.bytes() > CACHED_BYTES / 2 && count > 2 * TILE_ROWS;
+        let mut sink = Sink { output, base, inputs, sums, wide_sums };
 
-        for index in panels.clone() {
-            let panel = &filters.packing.panels[index];
-            let epilogue = match &self.finish {
-                Some(finish) => finish.epilogue(index),
-                None => Some(Epilogue { clamp: self.fusion.clamp, ..Epilogue::NONE }),
-            };
-            let finish = self.finish.as_ref().filter(|_| epilogue.is_none());
-            let blocks = if finish.is_some() { count.div_ceil(BLOCK) } else { 1 };
-            for (number, block) in (0..blocks).map(|number| (number, share(count, blocks, number))) {
-                let prefetch = streams && number + 1 == blocks;
-                let pixels = Pixels { band, sources: &self.sources[block.clone()], weights, prefetch };
-                let targets = &self.targets[block];
-                let Some(finish) = finish else {
-                    let span = base + panel.filters.start..base + targets[targets.len() - 1] + panel.filters.end;
-                    let residual =
-                        self.fusion.residual.then(|| inputs.get::<u32>(port::RESIDUAL)[span.clone()].as_ptr());
-                    let epilogue =
-                        Epilogue { residual: residual.unwrap_or_default(), ..epilogue.unwrap_or(Epilogue::NONE) };
-                    let start = output.address(self.fusion.size * span.start..self.fusion.size * span.end).cast();
-                    // SAFETY: the targets increase, so all lie in the span, and they are this task's.
-                    unsafe { filters.multiply(pixels, panel, (start, targets), epilogue) };
-                    continue;
-                };
-                let row_scales = inputs.get(port::ROW_SCALES);
-                let block = Block { panel: index, stride: filters.sum_stride(), base, targets, output, row_scales };
-                // SAFETY: the block is this task's.
-                unsafe {
-                    if filters.overflows {
-                        filters.sum_widely(pixels, panel, sums, wide_sums);
-                        finish.write_exactly(wide_sums, &block);
-                    } else {
-                        filters.sum(pixels, panel, sums);
-                        finish.write(sums, &block);
-                    }
-                }
+        let mut first = 0;
+        while first < count {
+            let chunk = first..count.min(first + self.chunk);
+            let pixels = Pixels { band, sources: &self.sources[chunk.clone()], weights, prefetch };
+            let pixels = filters.gather(pixels, gathered);
+            for panel in panels.clone() {
+                // SAFETY: these pixels and filters are this task's.
+                unsafe { self.run_panel(panel, pixels, &self.targets[chunk.clone()], &mut sink) };
             }
+            first = chunk.end;
         }
         let all = &filters.packing.panels;
         let columns = all[panels.start].filters.start..all[panels.end - 1].filters.end;
         // SAFETY: these are the elements that this task has just written.
         unsafe { self.fusion.apply_map(output, base, columns, &self.targets[..count]) };
     }
+
+    /// # Safety
+    /// The panel's filters at these targets must be no other thread's.
+    unsafe fn run_panel(&self, index: usize, pixels: Pixels<'_>, targets: &[usize], sink: &mut Sink<'_>) {
+        let (filters, &mut Sink { output, base, inputs, .. }) = (&self.filters, &mut *sink);
+        let panel = &filters.packing.panels[index];
+        let epilogue = match &self.finish {
+            Some(finish) => finish.epilogue(index).ok_or(finish),
+            None => Ok(Epilogue { clamp: self.fusion.clamp, ..Epilogue::NONE }),
+        };
+        let finish = match epilogue {
+            Err(finish) => finish,
+            Ok(mut epilogue) => {
+                let span = base + panel.filters.start..base + targets[targets.len() - 1] + panel.filters.end;
+                if self.fusion.residual {
+                    epilogue.residual = inputs.get::<u32>(port::RESIDUAL)[span.clone()].as_ptr();
+                }
+                let start = output.address(self.fusion.size * span.start..self.fusion.size * span.end).cast();
+                // SAFETY: the targets increase, so all lie in the span, and the caller vouches that they are exclusive.
+                return unsafe { filters.multiply(pixels, panel, (start, targets), epilogue) };
+            }
+        };
+        let (row_scales, blocks) = (inputs.get(port::ROW_SCALES), targets.len().div_ceil(BLOCK));
+        for (number, block) in (0..blocks).map(|number| (number, share(targets.len(), blocks, number))) {
+            let prefetch = pixels.prefetch && number + 1 == blocks;
+            let (pixels, targets) =
+                (Pixels { sources: &pixels.sources[block.clone()], prefetch, ..pixels }, &targets[block]);
+            let block = Block { panel: index, stride: filters.sum_stride(), base, targets, output, row_scales };
+            // SAFETY: the caller vouches that the block is exclusive.
+            unsafe {
+                if filters.overflows {
+                    filters.sum_widely(pixels, panel, sink.sums, sink.wide_sums);
+                    finish.write_exactly(sink.wide_sums, &block);
+                } else {
+                    filters.sum(pixels, panel, sink.sums);
+                    finish.write(sink.sums, &block);
+                }
+            }
+        }
+    }
+}
+
+/// Where a task's results go, and what they need on the way.
+struct Sink<'a> {
+    output: &'a Shared<'a, u8>,
+    /// The offset in the output that the targets count from.
+    base: usize,
+    inputs: Inputs<'a>,
+    sums: &'a mut [i32],
+    wide_sums: &'a mut [i64],
 }

@@ -10,7 +10,7 @@ use armnn_plugin_api::{AlignedBuffer, DataType};
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::describe::{Axis, Product};
-use super::filters::{Filters, Pixels};
+use super::filters::{Filters, Pixels, choose_unit};
 use super::finish::{Block, Finish, Fusion, starts};
 use super::pack::{Panel, totals};
 use super::{CACHED_BYTES, Context, port};
@@ -70,6 +70,7 @@ impl Depthwise {
             && matches!(producer.node.op(), armnn_plugin_api::Op::Conv { groups: 1, .. })
             && producer.is_float()
             && producer.weights().1.is_some()
+            && choose_unit(kernels, producer, pass, usize::MAX).is_none()
             && pass.axes.iter().all(|axis| axis.output > 1)
     }
 

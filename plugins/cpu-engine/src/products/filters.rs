@@ -11,7 +11,7 @@ use super::describe::{Pass, Product};
 use super::finish::starts;
 use super::pack::{Packed, Packing, Panel, Totals};
 use super::source::Source;
-use crate::kernels::{Epilogue, Gemm, TILE_ROWS, Tiles};
+use crate::kernels::{Epilogue, Gemm, Kernels, Layout, MatrixUnit, TILE_ROWS, Tiles};
 
 /// The most pixels that one call takes. Their sums stay in the first cache until they are finished.
 pub(super) const BLOCK: usize = 16 * TILE_ROWS;
@@ -20,6 +20,8 @@ const SAFE_DEPTH: usize = 256;
 
 pub(super) struct Filters {
     gemm: Arc<dyn Gemm>,
+    /// The same kernel, if its pixels must be gathered first.
+    pub(super) unit: Option<Arc<dyn MatrixUnit>>,
     pub(super) packing: Packing,
     /// Absent where the weights are not constant, and an earlier step packs them.
     constant: Option<Arc<Packed>>,
@@ -45,8 +47,8 @@ pub(super) struct Pixels<'a> {
 }
 
 /// The kernel for a product, each of whose weights meets so many pixels.
-pub(super) fn choose_gemm<'a>(context: &Context<'a>, product: &Product<'_>, pixels: usize) -> &'a Arc<dyn Gemm> {
-    let (kernels, (info, data)) = (context.kernels, product.weights());
+pub(super) fn choose_gemm<'a>(kernels: &'a Kernels, product: &Product<'_>, pixels: usize) -> &'a Arc<dyn Gemm> {
+    let (info, data) = product.weights();
     let (fits_int8, least) = (product.has_int8_weights(), if info.data_type() == DataType::U8 { 0 } else { 0x80 });
     let suits =
         |bytes: &dyn Gemm| data.is_some_and(|data| bytes.layout().takes_least_weight || !data.bytes().contains(&least));
@@ -56,6 +58,21 @@ pub(super) fn choose_gemm<'a>(context: &Context<'a>, product: &Product<'_>, pixe
         _ if fits_int8 && pixels <= TILE_ROWS => &kernels.compact_words,
         _ => &kernels.words,
     }
+}
+
+/// The matrix unit that is better still, if there is one.
+pub(super) fn choose_unit<'a>(
+    kernels: &'a Kernels,
+    product: &Product<'_>,
+    pass: &Pass,
+    pixels: usize,
+) -> Option<&'a Arc<dyn MatrixUnit>> {
+    let types = |layout: Layout| (layout.input_size, layout.unsigned_input, layout.weight_size);
+    // Every panel must read the same whole rows, and there must be enough of both to pay for gathering them.
+    let shares_rows = pass.weights.groups == 1 && !pass.weights.taps.is_empty() && !product.is_wide();
+    let pays = pixels >= 4 && product.filters() > kernels.lanes;
+    let mut units = kernels.units.iter().filter(|_| shares_rows && pays);
+    units.find(|unit| types(unit.layout()) == types(choose_gemm(kernels, product, pixels).layout()))
 }
 
 impl Filters {
@@ -68,7 +85,8 @@ impl Filters {
         gated: bool,
     ) -> Result<Self> {
         let (kernels, (info, data), view) = (context.kernels, product.weights(), &pass.weights);
-        let gemm = choose_gemm(context, product, pixels);
+        let unit = choose_unit(kernels, product, pass, pixels).cloned();
+        let gemm = unit.clone().map_or_else(|| choose_gemm(kernels, product, pixels).clone(), |unit| unit);
         let [rows, columns] = pass.axes;
         let run_taps = if columns.dilation == 1 && view.groups == 1 { columns.taps.max(1) } else { 1 };
         let packing = Packing::new(gemm.layout(), view.clone(), run_taps, pixels == 1);
@@ -87,7 +105,8 @@ impl Filters {
         let totals = constant.as_ref().map_or_else(at_most, |packed| packed.totals.clone());
         let starts = starts(product, &totals, source.offset);
         Ok(Self {
-            gemm: gemm.clone(),
+            gemm,
+            unit,
             runs: (0..view.taps.len()).step_by(run_taps).map(run).collect(),
             sum_targets: (0..BLOCK.min(pixels)).map(|pixel| pixel * packing.panels[0].width).collect(),
             starts: AlignedBuffer::copy_of(bytemuck::cast_slice(&Panel::spread(&packing.panels, |f| starts[f])))?,
@@ -102,6 +121,21 @@ impl Filters {
     /// The packed weights: its own, or else set number `set` of those that were packed during this run.
     pub(super) fn weights<'a>(&'a self, packed_now: &'a [u8], set: usize) -> &'a [u8] {
         self.constant.as_ref().map_or_else(|| &packed_now[set * self.packing.bytes()..], |packed| &packed.bytes)
+    }
+
+    /// The room that [`gather`](Self::gather) needs for so many pixels.
+    pub(super) fn gathered_bytes(&self, pixels: usize) -> usize {
+        self.unit.as_ref().map_or(0, |unit| unit.gathered_bytes(pixels, self.packing.filter_bytes()))
+    }
+
+    /// The pixels as the kernel takes them. Those of a matrix unit can then only be multiplied all together.
+    pub(super) fn gather<'a>(&self, pixels: Pixels<'a>, room: &'a mut [u8]) -> Pixels<'a> {
+        let Some(unit) = &self.unit else { return pixels };
+        let (band, panel) = (&mut room[..self.gathered_bytes(pixels.sources.len())], &self.packing.panels[0]);
+        assert!(!pixels.sources.is_empty() && self.end_of_rows(pixels, panel) <= pixels.band.len());
+        // SAFETY: the rows and the room have just been checked, and `choose_unit` saw that there is a run.
+        unsafe { unit.gather(&self.unchecked_tiles(pixels, panel, &[]), band.as_mut_ptr()) };
+        Pixels { band, ..pixels }
     }
 
     /// Writes a panel's filters for each pixel, at its target from `output`.
@@ -160,16 +194,25 @@ impl Filters {
         &self.sum_targets
     }
 
+    /// The bytes of their band that some pixels reach.
+    fn end_of_rows(&self, pixels: Pixels<'_>, panel: &Panel) -> usize {
+        let (Some(source), Some(run)) = (pixels.sources.last(), self.runs.last()) else { return 0 };
+        (panel.group * self.packing.view.depth + source + run + self.packing.run_len()) * self.packing.layout.input_size
+    }
+
     /// Checks that all that the kernel will read is there. The output is left null.
     fn tiles<'a>(&'a self, pixels: Pixels<'a>, panel: &Panel, targets: &'a [usize]) -> Tiles<'a> {
+        let count = pixels.sources.len();
+        let read = if self.unit.is_some() { self.gathered_bytes(count) } else { self.end_of_rows(pixels, panel) };
+        assert!(read <= pixels.band.len() && targets.len() >= count);
+        self.unchecked_tiles(pixels, panel, targets)
+    }
+
+    fn unchecked_tiles<'a>(&'a self, pixels: Pixels<'a>, panel: &Panel, targets: &'a [usize]) -> Tiles<'a> {
         let Pixels { band, sources, weights, prefetch } = pixels;
         let (layout, run_len, filter_bytes) =
             (self.packing.layout, self.packing.run_len(), self.packing.filter_bytes());
         let first = panel.group * self.packing.view.depth;
-        if let (Some(source), Some(run)) = (sources.last(), self.runs.last()) {
-            assert!((first + source + run + run_len) * layout.input_size <= band.len());
-        }
-        assert!(targets.len() >= sources.len());
         let (weights, later) = weights[panel.slot * filter_bytes..].split_at(panel.width * filter_bytes);
         Tiles {
             input: band.as_ptr().wrapping_add(first * layout.input_size),

@@ -10,7 +10,7 @@ use armnn_plugin_api::{AlignedBuffer, Constant, DataType, NodeRef, Op, TensorInf
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::describe::{Axis, Product, WeightView};
-use super::filters::choose_gemm;
+use super::filters::{choose_gemm, choose_unit};
 use super::finish::{Block, Finish, Fusion, starts};
 use super::pack::{Packed, Packing, totals};
 use super::source::Source;
@@ -66,9 +66,11 @@ fn choose(context: &Context<'_>, product: &Product<'_>) -> Option<Form> {
     let is_3x3 = pass.axes.iter().all(|axis| (axis.taps, axis.stride, axis.dilation) == (3, 1, 1));
     let (data, direct) = (
         data.filter(|_| is_3x3 && matches!(product.node.op(), Op::Conv { groups: 1, .. }))?,
-        choose_gemm(context, product, usize::MAX).layout(),
+        choose_gemm(context.kernels, product, usize::MAX).layout(),
     );
     let forms: &[Form] = match product.node.input(0).data_type() {
+        // The transforms alone would take longer than a matrix unit's products.
+        _ if choose_unit(context.kernels, product, pass, usize::MAX).is_some() => return None,
         DataType::F32
             if may_use_winograd(product.node) && info.data_type() == DataType::F32 && direct.weight_size == 4 =>
         {

@@ -8,6 +8,8 @@
 mod by_lane;
 mod half;
 mod matrices;
+mod outer_products;
+mod streaming;
 mod vectors;
 mod widening;
 
@@ -16,6 +18,8 @@ use armnn_plugin_api::sdk::{Error, Host, Options};
 use by_lane::{ByLane, DotProducts};
 use half::Halves;
 use matrices::Matrices;
+use outer_products::OuterProducts;
+use streaming::Sme;
 use vectors::Neon;
 use widening::{NarrowBytes, Words};
 
@@ -30,9 +34,19 @@ pub(crate) fn dot(host: &Host, options: &Options) -> Opened {
 }
 
 pub(crate) fn i8mm(host: &Host, options: &Options) -> Opened {
-    open(host, options, |kernels, _| {
-        Some(kernels.with_bytes(Matrices::detect()?).with_byte_lanes(ByLane(DotProducts::detect()?)))
+    open(host, options, with_i8mm)
+}
+
+pub(crate) fn sme2(host: &Host, options: &Options) -> Opened {
+    open(host, options, |kernels, neon| {
+        let (kernels, sme) = (with_i8mm(kernels, neon)?, Sme::detect()?);
+        let kernels = kernels.with_unit(OuterProducts::<1>(sme)).with_unit(OuterProducts::<2>(sme));
+        Some(kernels.with_unit(OuterProducts::<4>(sme)))
     })
+}
+
+fn with_i8mm(kernels: Kernels, _: Neon) -> Option<Kernels> {
+    Some(kernels.with_bytes(Matrices::detect()?).with_byte_lanes(ByLane(DotProducts::detect()?)))
 }
 
 fn open(host: &Host, options: &Options, add_bytes: impl Fn(Kernels, Neon) -> Option<Kernels>) -> Opened {

@@ -16,13 +16,13 @@ token!(Neon: is_aarch64_feature_detected, "neon");
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Scaler {
-    mantissa: V,
-    left: V,
+    pub(super) mantissa: V,
+    pub(super) left: V,
     /// Negative, as shifts to the right are.
-    right: V,
+    pub(super) right: V,
     /// All ones for a lane that rounds doubly.
-    twice: V,
-    zero_point: V,
+    pub(super) twice: V,
+    pub(super) zero_point: V,
 }
 
 impl Simd for Neon {
