@@ -221,7 +221,7 @@ def test_what_the_host_builds_is_held_to_the_tensor_limit_first(refusal, name):
 
 
 def test_an_unrolled_sequence_stops_at_the_node_limit(refusal):
-    text = f"(float[{LONG}, 1, 1] x) => (float[] y) {{ y = RNN<hidden_size = 1>(x, w, w) }}"
+    text = "(float[65536, 1, 1] x) => (float[] y) { y = RNN<hidden_size = 1>(x, w, w) }"
     assert "`nodes` is 1000" in refusal(parse(text, w=normal(1, 1, 1)), "--max-nodes", "1000")
 
 
