@@ -107,7 +107,7 @@ impl<S: Simd> Compiler<S> {
         groups: Vec<Group<'_>>,
         origin: &dyn Fn(u32) -> u32,
     ) -> Result<Schedule> {
-        let context = Context { kernels: &self.kernels, weights: &self.weights, threads: self.threads };
+        let context = Context::new(&self.kernels, &self.weights, self.threads, graph);
         for group in groups {
             let mut step = match group {
                 Group::Single(index) if builder.elide(graph.node(index))? => continue,

@@ -45,6 +45,8 @@ impl ByteOutput {
             mode::SIGNED if channels.iter().all(|channel| channel.twice && channel.shift <= most_shift) => {
                 if rectified { mode::POSITIVE } else { mode::DOUBLE }
             }
+            // Ties of positive values go the same way in both.
+            mode::AWAY if rectified => mode::SIGNED,
             other => other,
         }
     }

@@ -128,7 +128,7 @@ pub struct Narrowing {
 
 /// One lane's rescaling. The engine has checked that its values, shifted left by `32 - shift` where that is above
 /// zero, stay below `2^30` in magnitude.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Channel {
     /// The multiplier is `mantissa * 2^-shift`. In [`mode::FLOAT`], these are the bits of an f32 multiplier.
     pub mantissa: i32,

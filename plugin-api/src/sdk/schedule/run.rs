@@ -53,7 +53,8 @@ impl Program for Schedule {
                 return Ok(());
             }
             bindings.clear();
-            bindings.extend(step.inputs.iter().chain(&step.outputs).map(bind));
+            bindings.extend(step.inputs.iter().map(bind));
+            bindings.extend(step.outputs.iter().map(bind));
             let (inputs, outputs) = bindings.split_at(step.inputs.len());
             // SAFETY: every slot lies in memory that was checked above. The builder lets a step write only tensors that
             // nothing has written or read before, and the planner keeps those and the scratch apart from all that is alive.

@@ -21,7 +21,9 @@ pub struct Epilogue {
 pub struct Rescaling {
     /// A [`Simd::Scaler`] for each vector of the panel.
     pub scalers: *const u8,
-    /// Any but [`mode::AWAY`].
+    /// Whether they are all the same, so that a kernel may read only the first.
+    pub is_uniform: bool,
+    /// It is [`mode::AWAY`] only for a single row.
     pub mode: u8,
     /// What follows the scaling.
     pub narrowing: Narrowing,
@@ -81,6 +83,7 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
                 Some(own @ Rescaling { mode: mode::POSITIVE, .. }) => self.store_bytes::<{ mode::POSITIVE }>(own),
                 Some(own @ Rescaling { mode: mode::DOUBLE, .. }) => self.store_bytes::<{ mode::DOUBLE }>(own),
                 Some(own @ Rescaling { mode: mode::SIGNED, .. }) => self.store_bytes::<{ mode::SIGNED }>(own),
+                Some(own @ Rescaling { mode: mode::AWAY, .. }) if ROWS == 1 => self.store_bytes::<{ mode::AWAY }>(own),
                 Some(own) => self.store_bytes::<{ mode::FLOAT }>(own),
                 None => {
                     for (sums, target) in self.sums.iter().zip(self.targets) {
@@ -94,11 +97,13 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
     }
 
     #[inline(always)]
-    unsafe fn store_bytes<const MODE: u8>(mut self, Rescaling { scalers, narrowing, .. }: Rescaling) {
+    unsafe fn store_bytes<const MODE: u8>(mut self, Rescaling { scalers, is_uniform, narrowing, .. }: Rescaling) {
+        // A single row waits for memory, and would notice the scalers.
+        let step = usize::from(ROWS > 1 || !is_uniform);
         // SAFETY: see the block.
         unsafe {
             for vector in 0..VECTORS {
-                let scaler = scalers.cast::<S::Scaler>().add(vector).read_unaligned();
+                let scaler = scalers.cast::<S::Scaler>().add(vector * step).read_unaligned();
                 for sums in &mut self.sums {
                     sums[vector] = self.simd.scale::<MODE>(sums[vector], &scaler);
                 }

@@ -6,6 +6,7 @@ use armnn_plugin_api::sdk::{Call, Inputs, Result, Workload};
 use super::describe::{Axis, Pass, Product};
 use super::filters::{BLOCK, Filters, Pixels};
 use super::finish::{Block, Finish, Fusion};
+use super::row::Row;
 use super::{CACHED_BYTES, Context, port};
 use crate::kernels::{Epilogue, TILE_ROWS};
 use crate::parallel::{Room, Scratch, Shared, for_each_task, share, task_count};
@@ -21,8 +22,8 @@ pub(super) struct Conv {
 /// One pass over every image.
 pub(super) struct Sweep {
     pub(super) filters: Filters,
-    finish: Option<Finish>,
-    fusion: Fusion,
+    pub(super) finish: Option<Finish>,
+    pub(super) fusion: Fusion,
     items: Vec<[usize; 2]>,
     /// The elements of one image's output, and where this pass's first row and each next one are.
     output: [usize; 3],
@@ -42,6 +43,17 @@ impl Conv {
     pub(super) fn new(context: &Context<'_>, product: &Product<'_>, fusion: &Fusion) -> Result<Self> {
         let passes = product.passes.iter().map(|pass| Sweep::new(context, product, pass.clone(), fusion.clone()));
         Ok(Self { passes: passes.collect::<Result<_>>()?, threads: context.threads })
+    }
+
+    /// Itself, or the [`Row`] that does the same.
+    pub(super) fn into_workload(mut self) -> Box<dyn Workload> {
+        if self.passes.len() == 1 {
+            match Row::new(self.passes.remove(0)) {
+                Ok(row) => return Box::new(row),
+                Err(sweep) => self.passes.push(*sweep),
+            }
+        }
+        Box::new(self)
     }
 }
 
@@ -127,6 +139,11 @@ impl Sweep {
             bands,
             panel_parts,
         })
+    }
+
+    /// Whether all that it writes is one pixel, in one task.
+    pub(super) fn is_one_pixel(&self) -> bool {
+        self.items == [[0, 0]] && self.sources == [0] && self.bands * self.panel_parts == 1
     }
 
     fn room(&self) -> Room {

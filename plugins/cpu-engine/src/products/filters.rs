@@ -7,9 +7,10 @@ use armnn_plugin_api::sdk::Result;
 use armnn_plugin_api::{AlignedBuffer, DataType};
 
 use super::Context;
+use super::cache::Packed;
 use super::describe::{Pass, Product};
 use super::finish::starts;
-use super::pack::{Packed, Packing, Panel, Totals};
+use super::pack::{Packing, Panel, Totals};
 use super::source::Source;
 use crate::kernels::{Epilogue, Gemm, Kernels, Layout, MatrixUnit, TILE_ROWS, Tiles};
 
@@ -19,7 +20,7 @@ pub(super) const BLOCK: usize = 16 * TILE_ROWS;
 const SAFE_DEPTH: usize = 256;
 
 pub(super) struct Filters {
-    gemm: Arc<dyn Gemm>,
+    pub(super) gemm: Arc<dyn Gemm>,
     /// The same kernel, if its pixels must be gathered first.
     pub(super) unit: Option<Arc<dyn MatrixUnit>>,
     pub(super) packing: Packing,
@@ -100,7 +101,7 @@ impl Filters {
                 + tap % columns.taps * columns.dilation * product.channels
         };
 
-        let constant = data.map(|data| context.weights.packed(&*kernels.stage, &packing, info, data)).transpose()?;
+        let constant = data.map(|data| context.packed(&packing, info, data)).transpose()?;
         let at_most = || vec![[0, 255 * (view.taps.len() * view.depth) as i64]; view.filters];
         let totals = constant.as_ref().map_or_else(at_most, |packed| packed.totals.clone());
         let starts = starts(product, &totals, source.offset);
@@ -121,6 +122,15 @@ impl Filters {
     /// The packed weights: its own, or else set number `set` of those that were packed during this run.
     pub(super) fn weights<'a>(&'a self, packed_now: &'a [u8], set: usize) -> &'a [u8] {
         self.constant.as_ref().map_or_else(|| &packed_now[set * self.packing.bytes()..], |packed| &packed.bytes)
+    }
+
+    pub(super) fn constant_weights(&self) -> Option<&[u8]> {
+        self.constant.as_ref().map(|packed| &packed.bytes[..])
+    }
+
+    /// Whether every panel reads one run, from the start of a pixel and where it lies.
+    pub(super) fn is_one_run(&self) -> bool {
+        self.runs == [0] && self.packing.view.groups == 1 && self.unit.is_none()
     }
 
     /// The room that [`gather`](Self::gather) needs for so many pixels.
@@ -208,7 +218,7 @@ impl Filters {
         self.unchecked_tiles(pixels, panel, targets)
     }
 
-    fn unchecked_tiles<'a>(&'a self, pixels: Pixels<'a>, panel: &Panel, targets: &'a [usize]) -> Tiles<'a> {
+    pub(super) fn unchecked_tiles<'a>(&'a self, pixels: Pixels<'a>, panel: &Panel, targets: &'a [usize]) -> Tiles<'a> {
         let Pixels { band, sources, weights, prefetch } = pixels;
         let (layout, run_len, filter_bytes) =
             (self.packing.layout, self.packing.run_len(), self.packing.filter_bytes());

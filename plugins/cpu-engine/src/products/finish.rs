@@ -94,6 +94,7 @@ pub(super) struct Finish {
 enum Form {
     Bytes {
         scalers: Vec<u8>,
+        is_uniform: bool,
         mode: u8,
         narrowing: Narrowing,
     },
@@ -221,7 +222,9 @@ impl Finish {
                 let own = Panel::spread(std::slice::from_ref(panel), |filter| channels[filter]);
                 let own = own.into_iter().collect::<Option<Vec<_>>>()?;
                 let mode = bytes.mode(product.rounding, &own, kernels.most_shift);
-                Some(Form::Bytes { scalers: kernels.requantize.scalers(&own, mode), mode, narrowing: bytes.narrowing })
+                let (scalers, is_uniform) =
+                    (kernels.requantize.scalers(&own, mode), own.iter().all(|&channel| channel == own[0]));
+                Some(Form::Bytes { scalers, is_uniform, mode, narrowing: bytes.narrowing })
             }
             None if exact.rescales.is_empty() && exact.size == 4 && !product.is_wide() => Some(Form::Plain),
             None => Form::narrow(&exact, panel.filters.clone()),
@@ -232,13 +235,18 @@ impl Finish {
 
     /// The epilogue with which the matrix product writes a panel's outputs itself, if it can.
     pub(super) fn epilogue(&self, panel: usize) -> Option<Epilogue> {
+        self.row_epilogue(panel).filter(|epilogue| epilogue.rescaling.is_none_or(|own| own.mode != mode::AWAY))
+    }
+
+    /// As [`epilogue`](Self::epilogue), for a single row.
+    pub(super) fn row_epilogue(&self, panel: usize) -> Option<Epilogue> {
         let is_unbounded = self.exact.limits == (i32::MIN.into(), i32::MAX.into());
         match self.forms[panel] {
             Form::Plain if is_unbounded && self.panels[panel].filters.len() == self.panels[panel].width => {
                 Some(Epilogue::NONE)
             }
-            Form::Bytes { ref scalers, mode, narrowing } if mode != mode::AWAY => Some(Epilogue {
-                rescaling: Some(Rescaling { scalers: scalers.as_ptr(), mode, narrowing }),
+            Form::Bytes { ref scalers, is_uniform, mode, narrowing } => Some(Epilogue {
+                rescaling: Some(Rescaling { scalers: scalers.as_ptr(), is_uniform, mode, narrowing }),
                 ..Epilogue::NONE
             }),
             _ => None,
@@ -255,7 +263,7 @@ impl Finish {
         // SAFETY: the targets increase, so all lie in the range above, and the caller vouches that they are exclusive.
         unsafe {
             match self.forms[block.panel] {
-                Form::Bytes { ref scalers, mode, narrowing } => {
+                Form::Bytes { ref scalers, mode, narrowing, .. } => {
                     self.kernels.requantize.requantize(rows, (scalers, mode), narrowing)
                 }
                 Form::Narrow(ref rule) => wide.narrow(rows, rule, [*min, *max]),

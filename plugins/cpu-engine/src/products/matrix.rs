@@ -8,9 +8,10 @@ use armnn_plugin_api::sdk::Result;
 use armnn_plugin_api::{Constant, DataType, TensorInfo};
 
 use super::Context;
+use super::cache::Packed;
 use super::describe::WeightView;
 use super::filters::BLOCK;
-use super::pack::{Packed, Packing};
+use super::pack::Packing;
 use crate::kernels::{Epilogue, Gemm, TILE_ROWS, Tiles};
 
 /// `[units, depth]`, of f32 or of int8 with one scale and no zero point.
@@ -51,10 +52,8 @@ impl Matrix {
         let taps = vec![units.start * depth];
         let view = WeightView { filters, groups: 1, filter_stride: depth, taps, depth, depth_stride: 1 };
         let packing = Packing::new(gemm.layout(), view, 1, rows == 1);
-        let (packed, (scale, _)) = (
-            context.weights.packed(&*context.kernels.stage, &packing, info, data)?,
-            info.element.per_tensor().unwrap_or((1.0, 0)),
-        );
+        let (packed, (scale, _)) =
+            (context.packed(&packing, info, data)?, info.element.per_tensor().unwrap_or((1.0, 0)));
         Ok(Self { gemm: gemm.clone(), packing, packed, scale, starts: vec![0; Self::pitch(filters)] })
     }
 

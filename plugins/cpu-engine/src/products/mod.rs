@@ -1,5 +1,6 @@
 //! Convolutions and matrix products.
 
+mod cache;
 mod conv;
 mod depthwise;
 mod describe;
@@ -10,22 +11,26 @@ mod hybrid;
 mod lstm;
 mod matrix;
 mod pack;
+mod row;
+mod slab;
 mod sliding;
 mod source;
 mod winograd;
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use armnn_plugin_api::ops::Hybrid;
 use armnn_plugin_api::sdk::{Call, Result, ScheduleBuilder, Step, Workload};
-use armnn_plugin_api::{Op, TensorId};
+use armnn_plugin_api::{Op, Subgraph, TensorId};
+pub(crate) use cache::WeightCache;
 use conv::Conv;
 use depthwise::Depthwise;
 pub(crate) use describe::Product;
 pub(crate) use finish::Fusion;
 pub(crate) use gru::{GRU_INPUTS, check_gru, gru};
 pub(crate) use lstm::{check_lstm, lstm};
-pub(crate) use pack::WeightCache;
+use slab::Slab;
 use sliding::Sliding;
 use winograd::Winograd;
 pub(crate) use winograd::may_use_winograd;
@@ -53,10 +58,20 @@ pub(crate) fn is_product(op: &Op) -> bool {
     matches!(op, Conv { .. } | DepthwiseConv { .. } | TransposeConv { .. } | FullyConnected { .. } | MatMul { .. })
 }
 
+/// What the steps of one schedule share while they are made.
 pub(crate) struct Context<'a> {
-    pub(crate) kernels: &'a Arc<Kernels>,
-    pub(crate) weights: &'a WeightCache,
-    pub(crate) threads: usize,
+    kernels: &'a Arc<Kernels>,
+    weights: &'a WeightCache,
+    threads: usize,
+    slab: RefCell<Slab>,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(kernels: &'a Arc<Kernels>, weights: &'a WeightCache, threads: usize, graph: &Subgraph) -> Self {
+        let constants = graph.tensors.iter().filter_map(|tensor| tensor.constant.as_ref());
+        let slab = Slab::new(constants.map(|constant| constant.bytes().len()).sum());
+        Self { kernels, weights, threads, slab: RefCell::new(slab) }
+    }
 }
 
 /// A product, with the other nodes that it also computes.
@@ -125,7 +140,7 @@ pub(crate) fn schedule<S: Simd>(
             let (bytes, workload) = pack_each_run(context, &product, conv.passes[0].filters.packing.clone());
             inputs[port::WEIGHTS] = Some(before("Pack", node.node().inputs[1], &[bytes], workload)?[0]);
         }
-        Box::new(conv)
+        conv.into_workload()
     };
     if let Some(first) = producer {
         label = format!("Conv + {label}");

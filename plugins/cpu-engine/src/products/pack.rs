@@ -1,11 +1,8 @@
-//! Lays weights out as the kernels read them, once for all the programs that use them.
+//! Lays weights out as the kernels read them.
 
-use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use armnn_plugin_api::sdk::Result;
-use armnn_plugin_api::{AlignedBuffer, Constant, ConstantId, DataType, Quantization, TensorInfo, f16};
+use armnn_plugin_api::{DataType, Quantization, TensorInfo, f16};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::describe::WeightView;
@@ -215,55 +212,4 @@ pub(super) fn totals(view: &WeightView, info: &TensorInfo, source: &[u8]) -> Vec
         totals
     };
     (0..view.filters).map(of_filter).collect()
-}
-
-pub(super) struct Packed {
-    pub(super) bytes: AlignedBuffer,
-    /// Empty for floats.
-    pub(super) totals: Vec<Totals>,
-    /// Tensors that share their bytes may still differ in this.
-    info: TensorInfo,
-}
-
-/// How constants have been packed, for as long as a program uses them.
-#[derive(Default)]
-pub(crate) struct WeightCache(Mutex<HashMap<Key, Weak<Packed>>>);
-
-/// The last part is the tile of a Winograd form.
-type Key = (ConstantId, Packing, Option<usize>);
-
-impl WeightCache {
-    pub(super) fn packed(
-        &self,
-        stage: &dyn Stage,
-        packing: &Packing,
-        info: &TensorInfo,
-        data: &Constant,
-    ) -> Result<Arc<Packed>> {
-        self.derived((data.id(), packing.clone(), None), info, || {
-            let mut bytes = AlignedBuffer::zeroed(packing.bytes())?;
-            packing.pack(stage, info, data.bytes(), &mut bytes);
-            let integers = packing.layout.input_size < 4;
-            Ok((bytes, if integers { totals(&packing.view, info, data.bytes()) } else { Vec::new() }))
-        })
-    }
-
-    pub(super) fn derived(
-        &self,
-        key: Key,
-        info: &TensorInfo,
-        make: impl FnOnce() -> Result<(AlignedBuffer, Vec<Totals>)>,
-    ) -> Result<Arc<Packed>> {
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(packed) = entries.get(&key).and_then(Weak::upgrade).filter(|packed| packed.info == *info) {
-            return Ok(packed);
-        }
-        let (bytes, totals) = make()?;
-        let packed = Arc::new(Packed { bytes, totals, info: info.clone() });
-        if entries.len() == entries.capacity() {
-            entries.retain(|_, entry| entry.strong_count() > 0);
-        }
-        entries.insert(key, Arc::downgrade(&packed));
-        Ok(packed)
-    }
 }

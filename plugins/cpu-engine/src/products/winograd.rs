@@ -9,10 +9,11 @@ use armnn_plugin_api::sdk::{Call, Inputs, Result, Workload};
 use armnn_plugin_api::{AlignedBuffer, Constant, DataType, NodeRef, Op, TensorInfo};
 use bytemuck::{cast_slice, cast_slice_mut};
 
+use super::cache::Packed;
 use super::describe::{Axis, Product, WeightView};
 use super::filters::{choose_gemm, choose_unit};
 use super::finish::{Block, Finish, Fusion, starts};
-use super::pack::{Packed, Packing, totals};
+use super::pack::{Packing, totals};
 use super::source::Source;
 use super::{CACHED_BYTES, Context, port};
 use crate::elementwise::clamp;
@@ -109,7 +110,8 @@ fn transform_weights(
     packing: &Packing,
     product: &Product<'_>,
     data: &Constant,
-) -> Result<AlignedBuffer> {
+    packed: &mut [u8],
+) {
     let (factors, WeightView { filters, depth, .. }) = (form.weight_factors(), &packing.view);
     let centred = |(index, &byte): (usize, &u8)| {
         let stored = if product.weights().0.data_type() == DataType::I8 { i32::from(byte as i8) } else { byte.into() };
@@ -119,8 +121,7 @@ fn transform_weights(
         if product.is_float() { Vec::new() } else { data.bytes().iter().enumerate().map(centred).collect() };
     let weights = if product.is_float() { data.as_slice() } else { &widened[..] };
 
-    let (mut packed, mut matrix) =
-        (AlignedBuffer::zeroed(factors.len().pow(2) * packing.bytes())?, vec![0f32; filters * depth]);
+    let mut matrix = vec![0f32; filters * depth];
     for (position, target) in packed.chunks_mut(packing.bytes()).enumerate() {
         let (down, across) = (factors[position / factors.len()], factors[position % factors.len()]);
         for (row, filter) in matrix.chunks_mut(*depth).zip(weights.chunks(9 * depth)) {
@@ -137,7 +138,6 @@ fn transform_weights(
             packing.pack(stage, &TensorInfo::new(DataType::I16, [*filters, *depth]), cast_slice(&whole), target);
         }
     }
-    Ok(packed)
 }
 
 impl Winograd {
@@ -149,9 +149,10 @@ impl Winograd {
         let (layout, filters, depth) = (gemm.layout(), product.filters(), product.channels);
         let view = WeightView { filters, groups: 1, filter_stride: depth, taps: vec![0], depth, depth_stride: 1 };
         let packing = Packing::new(layout, view, 1, false);
-        let packed = context.weights.derived((data.id(), packing.clone(), Some(tile)), info, || {
-            let totals = if product.is_float() { Vec::new() } else { totals(&pass.weights, info, data.bytes()) };
-            Ok((transform_weights(&*kernels.stage, form, &packing, product, data)?, totals))
+        let (key, len) = ((data.id(), packing.clone(), Some(tile)), (tile + 2).pow(2) * packing.bytes());
+        let packed = context.derived(key, info, len, |target| {
+            transform_weights(&*kernels.stage, form, &packing, product, data, target);
+            if product.is_float() { Vec::new() } else { totals(&pass.weights, info, data.bytes()) }
         })?;
 
         let per_vector = 4 * layout.lanes / layout.input_size;
