@@ -40,10 +40,11 @@ impl ByteOutput {
 
     /// The cheapest mode for these channels, given [`Simd::MOST_SHIFT`](crate::simd::Simd::MOST_SHIFT).
     pub(crate) fn mode(&self, rounding: Rounding, channels: &[Channel], most_shift: i32) -> u8 {
-        let rectified = i32::from(self.narrowing.min) >= self.zero_point;
+        let Narrowing { min, max, .. } = self.narrowing;
+        let rectified = i32::from(min) >= self.zero_point;
         match signed_mode(rounding) {
             mode::SIGNED if channels.iter().all(|channel| channel.twice && channel.shift <= most_shift) => {
-                if rectified { mode::POSITIVE } else { mode::DOUBLE }
+                if rectified && (min, max) == (i8::MIN, i8::MAX) { mode::POSITIVE } else { mode::DOUBLE }
             }
             // Ties of positive values go the same way in both.
             mode::AWAY if rectified => mode::SIGNED,

@@ -70,11 +70,11 @@ pub trait Simd: Copy + Send + Sync + 'static {
     /// `to` must be valid for that many, which are at most a vector's.
     unsafe fn store_part(self, to: *mut u32, count: usize, vector: Self::Vector);
 
-    /// Takes four vectors of integers as `ROWS` equal rows, narrows them, and stores the first `count` bytes of each.
+    /// Takes four vectors that were scaled in `MODE` as `ROWS` equal rows, narrows them, and stores the first `count` bytes of each.
     ///
     /// # Safety
     /// Each pointer must be valid for `count` bytes, which are at most a row's.
-    unsafe fn store_bytes<const ROWS: usize>(
+    unsafe fn store_bytes<const ROWS: usize, const MODE: u8>(
         self,
         to: [*mut u8; ROWS],
         count: usize,
@@ -85,7 +85,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     /// Prepares a vector's worth of channels for a [`mode`].
     fn scaler(channels: &[Channel], mode: u8) -> Self::Scaler;
 
-    /// Multiplies each lane by its channel's multiplier, rounds, and adds its zero point.
+    /// Multiplies each lane by its channel's multiplier, rounds, and adds its zero point. In [`mode::POSITIVE`] only
+    /// narrowing reads the result, which may therefore have another origin.
     fn scale<const MODE: u8>(self, x: Self::Vector, scaler: &Self::Scaler) -> Self::Vector;
 
     /// Hints that this address will be read, though not at once.
@@ -126,6 +127,14 @@ pub struct Narrowing {
     pub flip: u8,
 }
 
+impl Narrowing {
+    /// The same, with the bounds as constants where the mode implies them.
+    #[inline(always)]
+    pub fn in_mode<const MODE: u8>(self) -> Self {
+        if MODE == mode::POSITIVE { Self { min: i8::MIN, max: i8::MAX, ..self } } else { self }
+    }
+}
+
 /// One lane's rescaling. The engine has checked that its values, shifted left by `32 - shift` where that is above
 /// zero, stay below `2^30` in magnitude.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,7 +151,8 @@ pub struct Channel {
 
 /// The ways to [`scale`](Simd::scale).
 pub mod mode {
-    /// As [`DOUBLE`], but a negative value may give any result up to the zero point.
+    /// As [`DOUBLE`], for an output that is bounded only by its type, and whose least value stands for zero. So a negative
+    /// value may give any result up to that. A channel whose mantissa is 0 may have any zero point.
     pub const POSITIVE: u8 = 0;
     /// Single or double rounding.
     pub const SIGNED: u8 = 1;
@@ -222,11 +232,11 @@ pub trait ChannelDot<const N: usize>: LaneDot {
     /// Brings what `N` loads have of each channel into one lane.
     fn interleave(self, rows: [Vector<Self>; N]) -> [Vector<Self>; N];
 
-    /// Narrows a slice of integers, and stores its first `count` channels in order.
+    /// Narrows a slice that was scaled in `MODE`, and stores its first `count` channels in order.
     ///
     /// # Safety
     /// They must be valid to write.
-    unsafe fn store(self, to: *mut u8, count: usize, values: [Vector<Self>; N], narrowing: Narrowing);
+    unsafe fn store<const MODE: u8>(self, to: *mut u8, count: usize, values: [Vector<Self>; N], narrowing: Narrowing);
 }
 
 /// Stores the first `count` of up to 16 bytes, in a few pieces.

@@ -226,7 +226,9 @@ fn apply<S: Simd, const N: usize, const SIGNED: bool>(
                         *result = function(operands);
                     }
                     // SAFETY: the slice has a whole block.
-                    unsafe { simd.store_bytes([output.as_mut_ptr()], block, results, narrowing) };
+                    unsafe {
+                        simd.store_bytes::<1, { mode::SIGNED }>([output.as_mut_ptr()], block, results, narrowing)
+                    };
                 }
             },
         );

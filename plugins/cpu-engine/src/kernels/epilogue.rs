@@ -110,7 +110,7 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
             }
             // A loop would be unrolled too late for the sums to stay in registers.
             macro_rules! from_rows {
-                ($together:literal: $($row:literal)+) => {{ $(if $row < ROWS { self.narrow::<$together, $row, 0>(narrowing) })+ }};
+                ($together:literal: $($row:literal)+) => {{ $(if $row < ROWS { self.narrow::<MODE, $together, $row, 0>(narrowing) })+ }};
             }
             match VECTORS {
                 1 => from_rows!(4: 0 4),
@@ -118,14 +118,17 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
                 _ => from_rows!(1: 0 1 2 3 4 5),
             }
             if VECTORS > 4 {
-                self.narrow::<1, 0, 4>(narrowing);
+                self.narrow::<MODE, 1, 0, 4>(narrowing);
             }
         }
     }
 
     /// Narrows four vectors of `TOGETHER` rows into one, from a row and a vector on. Where there are too few, the last repeats.
     #[inline(always)]
-    unsafe fn narrow<const TOGETHER: usize, const ROW: usize, const VECTOR: usize>(&self, narrowing: Narrowing) {
+    unsafe fn narrow<const MODE: u8, const TOGETHER: usize, const ROW: usize, const VECTOR: usize>(
+        &self,
+        narrowing: Narrowing,
+    ) {
         const { assert!(ROWS <= 6 && (VECTORS <= 4 || (ROWS == 1 && VECTORS == 8))) };
         macro_rules! sums {
             ($($place:literal)+) => { [$(self.sums[const { up_to(ROW + $place * TOGETHER / 4, ROWS) }][const { up_to(VECTOR + $place % (4 / TOGETHER), VECTORS) }]),+] };
@@ -136,7 +139,12 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
         }
         // SAFETY: see the block. A panel of more than four vectors has all its columns.
         unsafe {
-            self.simd.store_bytes(to, if VECTORS > 4 { 4 * S::LANES } else { self.columns }, sums!(0 1 2 3), narrowing)
+            self.simd.store_bytes::<TOGETHER, MODE>(
+                to,
+                if VECTORS > 4 { 4 * S::LANES } else { self.columns },
+                sums!(0 1 2 3),
+                narrowing,
+            )
         };
     }
 }

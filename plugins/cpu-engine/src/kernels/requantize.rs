@@ -101,7 +101,7 @@ impl Strip<'_> {
                             *scaled = simd.scale::<MODE>(sum, &scalers[vector]);
                         }
                         let to: [_; ROWS] = array::from_fn(|row| output.add(*targets.get_unchecked(rows[row])));
-                        simd.store_bytes(to, columns, scaled, narrowing);
+                        simd.store_bytes::<ROWS, MODE>(to, columns, scaled, narrowing);
                     }
                     first += ROWS;
                 }

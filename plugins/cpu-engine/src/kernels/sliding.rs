@@ -103,7 +103,7 @@ impl<D: LaneDot<Input = f32>> ChannelDot<1> for D {
     }
 
     #[inline(always)]
-    unsafe fn store(self, to: *mut u8, count: usize, [values]: [Vector<D>; 1], _: Narrowing) {
+    unsafe fn store<const MODE: u8>(self, to: *mut u8, count: usize, [values]: [Vector<D>; 1], _: Narrowing) {
         // SAFETY: the caller's promise is the same.
         unsafe {
             if count == D::Simd::LANES {
@@ -284,33 +284,33 @@ impl<D: ChannelDot<N>, const N: usize, const TAPS: usize> Walk<'_, D, N, TAPS> {
             } else {
                 self.advance::<STRIDE, SIGNED, true>()
             }
-            let (simd, sums) = (self.dot.simd(), self.sums[TAPS.div_ceil(STRIDE) - 1]);
-            let results = if N == 1 {
-                [simd.clamp_f32(
-                    sums[0],
-                    [simd.splat(self.row.clamp[0].to_bits()), simd.splat(self.row.clamp[1].to_bits())],
-                ); N]
-            } else if mode == mode::POSITIVE {
-                self.scaled::<{ mode::POSITIVE }>(sums)
+            if N == 1 || mode == mode::POSITIVE {
+                self.store::<STRIDE, { mode::POSITIVE }>(count);
             } else if mode == mode::DOUBLE {
-                self.scaled::<{ mode::DOUBLE }>(sums)
+                self.store::<STRIDE, { mode::DOUBLE }>(count);
             } else if mode == mode::SIGNED {
-                self.scaled::<{ mode::SIGNED }>(sums)
+                self.store::<STRIDE, { mode::SIGNED }>(count);
             } else {
-                self.scaled::<{ mode::FLOAT }>(sums)
-            };
-            self.dot.store(self.output, count, results, self.row.narrowing);
+                self.store::<STRIDE, { mode::FLOAT }>(count);
+            }
         }
         self.output = self.output.wrapping_add(self.row.output_step);
     }
 
+    /// Finishes the oldest sums. Floats have no mode.
     #[inline(always)]
-    unsafe fn scaled<const MODE: u8>(&self, mut sums: [Vector<D>; N]) -> [Vector<D>; N] {
+    unsafe fn store<const STRIDE: usize, const MODE: u8>(&self, count: usize) {
+        let (simd, mut sums, [min, max]) = (self.dot.simd(), self.sums[TAPS.div_ceil(STRIDE) - 1], self.row.clamp);
         let scalers = self.constants.wrapping_add(1 + TAPS.div_ceil(N) * TAPS).cast::<<D::Simd as Simd>::Scaler>();
-        for (vector, sum) in sums.iter_mut().enumerate() {
-            // SAFETY: see the type.
-            *sum = self.dot.simd().scale::<MODE>(*sum, &unsafe { scalers.add(vector).read_unaligned() });
+        // SAFETY: see the type.
+        unsafe {
+            for (vector, sum) in sums.iter_mut().enumerate() {
+                *sum = match N {
+                    1 => simd.clamp_f32(*sum, [simd.splat(min.to_bits()), simd.splat(max.to_bits())]),
+                    _ => simd.scale::<MODE>(*sum, &scalers.add(vector).read_unaligned()),
+                };
+            }
+            self.dot.store::<MODE>(self.output, count, sums, self.row.narrowing);
         }
-        sums
     }
 }

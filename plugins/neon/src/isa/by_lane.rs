@@ -195,8 +195,8 @@ impl ChannelDot<4> for ByLane<DotProducts> {
     }
 
     #[inline(always)]
-    unsafe fn store(self, to: *mut u8, count: usize, values: [V; 4], narrowing: Narrowing) {
+    unsafe fn store<const MODE: u8>(self, to: *mut u8, count: usize, values: [V; 4], narrowing: Narrowing) {
         // SAFETY: the caller's promise is the same.
-        unsafe { Neon::BASELINE.store_slice(to, count, values, narrowing) }
+        unsafe { Neon::BASELINE.store_slice(to, count, values, narrowing.in_mode::<MODE>()) }
     }
 }

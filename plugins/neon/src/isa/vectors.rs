@@ -92,7 +92,7 @@ impl Simd for Neon {
     }
 
     #[inline(always)]
-    unsafe fn store_bytes<const ROWS: usize>(
+    unsafe fn store_bytes<const ROWS: usize, const MODE: u8>(
         self,
         to: [*mut u8; ROWS],
         count: usize,
@@ -100,7 +100,7 @@ impl Simd for Neon {
         narrowing: Narrowing,
     ) {
         // SAFETY: the caller's promise is the same.
-        unsafe { store_rows::<ROWS, 16>(to, count, self.narrowed(vectors, narrowing)) }
+        unsafe { store_rows::<ROWS, 16>(to, count, self.narrowed(vectors, narrowing.in_mode::<MODE>())) }
     }
 
     fn scaler(channels: &[Channel], mode: u8) -> Scaler {

@@ -122,9 +122,9 @@ impl ChannelDot<2> for Words<i16> {
     }
 
     #[inline(always)]
-    unsafe fn store(self, to: *mut u8, count: usize, [low, high]: [V; 2], narrowing: Narrowing) {
+    unsafe fn store<const MODE: u8>(self, to: *mut u8, count: usize, [low, high]: [V; 2], narrowing: Narrowing) {
         // SAFETY: the caller's promise is the same.
-        unsafe { self.0.store_slice(to, count.min(8), [low, high, low, high], narrowing) }
+        unsafe { self.0.store_slice(to, count.min(8), [low, high, low, high], narrowing.in_mode::<MODE>()) }
     }
 }
 

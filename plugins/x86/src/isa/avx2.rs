@@ -126,13 +126,14 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn store_bytes<const ROWS: usize>(
+    unsafe fn store_bytes<const ROWS: usize, const MODE: u8>(
         self,
         to: [*mut u8; ROWS],
         count: usize,
         [a, b, c, d]: [V; 4],
         narrowing: Narrowing,
     ) {
+        let narrowing = narrowing.in_mode::<MODE>();
         // SAFETY: `self` proves the instructions, and the caller vouches for `count` bytes of each row.
         unsafe {
             let packed = _mm256_packs_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
@@ -199,7 +200,8 @@ impl PairProducts for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn store_paired(self, to: *mut u8, count: usize, [low, high]: [V; 2], narrowing: Narrowing) {
+    unsafe fn store_paired<const MODE: u8>(self, to: *mut u8, count: usize, [low, high]: [V; 2], narrowing: Narrowing) {
+        let narrowing = narrowing.in_mode::<MODE>();
         // SAFETY: `self` proves the instructions, and the caller vouches for `count` bytes.
         unsafe {
             let words = _mm256_packs_epi32(low, high);

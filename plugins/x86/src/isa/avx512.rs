@@ -16,14 +16,21 @@ token!(Vnni: is_x86_feature_detected, "avx512f" "avx512bw" "avx512dq" "avx512vl"
 token!(Vbmi: is_x86_feature_detected, "avx512f" "avx512bw" "avx512vbmi");
 
 impl Avx512 {
-    intrinsics! {
-        fn narrow(vectors: [V; 4], narrowing: Narrowing) -> V {
-            let [a, b, c, d] = vectors;
-            let packed = _mm512_packs_epi16(_mm512_packs_epi32(a, b), _mm512_packs_epi32(c, d));
-            let bounded = _mm512_min_epi8(_mm512_max_epi8(packed, _mm512_set1_epi8(narrowing.min)), _mm512_set1_epi8(narrowing.max));
-            _mm512_xor_si512(bounded, _mm512_set1_epi8(narrowing.flip as i8))
+    /// [`mode::POSITIVE`] gives uint8, which spares it the zero point.
+    #[inline(always)]
+    fn narrow<const MODE: u8>(self, [a, b, c, d]: [V; 4], Narrowing { min, max, flip }: Narrowing) -> V {
+        // SAFETY: `self` proves that the processor has these instructions.
+        unsafe {
+            let (low, high) = (_mm512_packs_epi32(a, b), _mm512_packs_epi32(c, d));
+            if MODE == mode::POSITIVE {
+                return _mm512_xor_si512(_mm512_packus_epi16(low, high), _mm512_set1_epi8(flip as i8 ^ i8::MIN));
+            }
+            let raised = _mm512_max_epi8(_mm512_packs_epi16(low, high), _mm512_set1_epi8(min));
+            _mm512_xor_si512(_mm512_min_epi8(raised, _mm512_set1_epi8(max)), _mm512_set1_epi8(flip as i8))
         }
+    }
 
+    intrinsics! {
         fn upper_halves(x: V, scaler: &Scaler<V>) -> V {
             let even = _mm512_add_epi64(_mm512_mul_epi32(x, scaler.mantissas[0]), scaler.addends[0]);
             let odd = _mm512_mul_epi32(_mm512_shuffle_epi32::<0xF5>(x), scaler.mantissas[1]);
@@ -125,7 +132,7 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn store_bytes<const ROWS: usize>(
+    unsafe fn store_bytes<const ROWS: usize, const MODE: u8>(
         self,
         to: [*mut u8; ROWS],
         count: usize,
@@ -134,7 +141,7 @@ impl Simd for Avx512 {
     ) {
         // SAFETY: `self` proves the instructions, and the caller vouches for the bytes that the masks let through.
         unsafe {
-            let flipped = self.narrow(vectors, narrowing);
+            let flipped = self.narrow::<MODE>(vectors, narrowing);
             // Where it sees these indices, the compiler makes three shuffles of this one.
             let order = (&raw const ORDER).cast::<V>().read_volatile();
             let (ordered, mask) = (_mm512_permutexvar_epi32(order, flipped), first_lanes(count));
@@ -150,7 +157,7 @@ impl Simd for Avx512 {
 
     fn scaler(channels: &[Channel], mode: u8) -> Scaler<V> {
         if matches!(mode, mode::POSITIVE | mode::DOUBLE) {
-            Scaler::in_floats(channels)
+            Scaler::in_floats(channels, mode)
         } else {
             Scaler::new(channels, mode)
         }
@@ -163,12 +170,17 @@ impl Simd for Avx512 {
             match MODE {
                 mode::POSITIVE | mode::DOUBLE => {
                     const DOWN: i32 = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC;
-                    let ([coarse, fine], [above, below]) = (scaler.mantissas, scaler.addends);
-                    let addend = if MODE == mode::DOUBLE { self.select_negative(x, below, above) } else { above };
-                    let real = _mm512_cvtepi32_ps(x);
-                    let small = _mm512_fmadd_round_ps::<DOWN>(real, cast(fine), cast(addend));
-                    let whole = _mm512_fmadd_round_ps::<DOWN>(real, cast(coarse), small);
-                    _mm512_add_epi32(_mm512_cvt_roundps_epi32::<DOWN>(whole), scaler.extra)
+                    /// The table of `a | b & c`.
+                    const WITH_SIGN: i32 = 0xF8;
+                    let ([coarse, fine], [inner, outer]) = (scaler.mantissas, scaler.addends);
+                    let signed = _mm512_ternarylogic_epi32::<WITH_SIGN>(inner, x, _mm512_set1_epi32(i32::MIN));
+                    let (real, inner) = (_mm512_cvtepi32_ps(x), if MODE == mode::DOUBLE { signed } else { inner });
+                    let small = _mm512_fmadd_round_ps::<DOWN>(real, cast(fine), cast(inner));
+                    let mut whole = _mm512_fmadd_round_ps::<DOWN>(real, cast(coarse), small);
+                    if MODE == mode::DOUBLE {
+                        whole = _mm512_add_round_ps::<DOWN>(whole, cast(outer));
+                    }
+                    _mm512_cvt_roundps_epi32::<DOWN>(whole)
                 }
                 mode::SIGNED => {
                     let upper = self.upper_halves(_mm512_sllv_epi32(x, scaler.left), scaler);
@@ -250,9 +262,9 @@ impl ChannelDot<4> for Bytes {
     }
 
     #[inline(always)]
-    unsafe fn store(self, to: *mut u8, count: usize, values: [V; 4], narrowing: Narrowing) {
+    unsafe fn store<const MODE: u8>(self, to: *mut u8, count: usize, values: [V; 4], narrowing: Narrowing) {
         // SAFETY: `self` proves the instructions, and the caller vouches for the bytes that the mask lets through.
-        unsafe { _mm512_mask_storeu_epi8(to.cast(), first_lanes(count), Avx512(()).narrow(values, narrowing)) }
+        unsafe { _mm512_mask_storeu_epi8(to.cast(), first_lanes(count), Avx512(()).narrow::<MODE>(values, narrowing)) }
     }
 }
 
@@ -284,15 +296,23 @@ macro_rules! pair_products {
             }
 
             #[inline(always)]
-            unsafe fn store_paired(self, to: *mut u8, count: usize, [low, high]: [V; 2], narrowing: Narrowing) {
+            unsafe fn store_paired<const MODE: u8>(
+                self,
+                to: *mut u8,
+                count: usize,
+                [low, high]: [V; 2],
+                narrowing: Narrowing,
+            ) {
                 // SAFETY: `self` proves the instructions, and the caller vouches for `count` bytes.
                 unsafe {
-                    let bytes = _mm512_cvtsepi16_epi8(_mm512_packs_epi32(low, high));
-                    let bounded = _mm256_min_epi8(
-                        _mm256_max_epi8(bytes, _mm256_set1_epi8(narrowing.min)),
-                        _mm256_set1_epi8(narrowing.max),
-                    );
-                    let flipped = _mm256_xor_si256(bounded, _mm256_set1_epi8(narrowing.flip as i8));
+                    let Narrowing { min, max, flip } = narrowing;
+                    let (bytes, flip) = if MODE == mode::POSITIVE {
+                        (_mm512_cvtusepi16_epi8(_mm512_packus_epi32(low, high)), flip ^ 0x80)
+                    } else {
+                        let bytes = _mm512_cvtsepi16_epi8(_mm512_packs_epi32(low, high));
+                        (_mm256_min_epi8(_mm256_max_epi8(bytes, _mm256_set1_epi8(min)), _mm256_set1_epi8(max)), flip)
+                    };
+                    let flipped = _mm256_xor_si256(bytes, _mm256_set1_epi8(flip as i8));
                     _mm256_mask_storeu_epi8(to.cast(), first_lanes(count) as u32, flipped);
                 }
             }

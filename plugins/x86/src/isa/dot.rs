@@ -28,7 +28,13 @@ pub(super) trait PairProducts: Copy + Send + Sync + 'static {
     fn pair(self, a: Lanes<Self>, b: Lanes<Self>) -> [Lanes<Self>; 2];
 
     /// As [`ChannelDot::store`], for lanes in the order of [`pair`](Self::pair).
-    unsafe fn store_paired(self, to: *mut u8, count: usize, values: [Lanes<Self>; 2], narrowing: Narrowing);
+    unsafe fn store_paired<const MODE: u8>(
+        self,
+        to: *mut u8,
+        count: usize,
+        values: [Lanes<Self>; 2],
+        narrowing: Narrowing,
+    );
 }
 
 type Lanes<P> = <<P as PairProducts>::Simd as Simd>::Vector;
@@ -187,9 +193,9 @@ impl<P: PairProducts> ChannelDot<2> for Words<P, i16> {
     }
 
     #[inline(always)]
-    unsafe fn store(self, to: *mut u8, count: usize, values: [Lanes<P>; 2], narrowing: Narrowing) {
+    unsafe fn store<const MODE: u8>(self, to: *mut u8, count: usize, values: [Lanes<P>; 2], narrowing: Narrowing) {
         // SAFETY: the caller's promise is the same.
-        unsafe { self.0.store_paired(to, count, values, narrowing) }
+        unsafe { self.0.store_paired::<MODE>(to, count, values, narrowing) }
     }
 }
 

@@ -47,12 +47,13 @@ impl<V: Pod> Scaler<V> {
         scaler
     }
 
-    /// For channels that round doubly, where floats can be rounded down: `floor(x * coarse + (x * fine + addend))`.
+    /// For channels that round doubly, where floats can be rounded down: `floor(x * coarse + (x * fine + inner) + outer)`.
     ///
     /// `coarse + fine` is the multiplier, and `coarse` is a multiple of `2^-22`. Wherever the result does not saturate, `x`
     /// is an exact float and the inner sum is below 4. So rounding that sum down crosses no multiple of `2^-22`, and
-    /// rounding the outer one down crosses no integer. The addends are those of positive and of negative values.
-    pub(super) fn in_floats(channels: &[Channel]) -> Self {
+    /// rounding the others down crosses no multiple of a half. In `DOUBLE` mode, `inner` takes the sign of `x`. In `POSITIVE`
+    /// mode there is no `outer`, and the result is a uint8.
+    pub(super) fn in_floats(channels: &[Channel], mode: u8) -> Self {
         const GRAIN: f64 = (1 << 22) as f64;
         let mut scaler = Self::zeroed();
         for (lane, &Channel { mantissa, shift, zero_point, .. }) in channels.iter().enumerate() {
@@ -61,9 +62,13 @@ impl<V: Pod> Scaler<V> {
             let coarse = (multiplier * GRAIN).round() / GRAIN;
             set(&mut scaler.mantissas[0], lane, coarse as f32);
             set(&mut scaler.mantissas[1], lane, (multiplier - coarse) as f32);
-            set(&mut scaler.addends[0], lane, 0.5 + first_rounding);
-            set(&mut scaler.addends[1], lane, 0.5 - first_rounding);
-            set(&mut scaler.extra, lane, zero_point);
+            let outer = zero_point as f32 + 0.5;
+            set(
+                &mut scaler.addends[0],
+                lane,
+                first_rounding + if mode == mode::POSITIVE { outer + 128.0 } else { 0.0 },
+            );
+            set(&mut scaler.addends[1], lane, outer);
         }
         scaler
     }
@@ -72,4 +77,52 @@ impl<V: Pod> Scaler<V> {
 fn set<V: Pod, T: Pod>(vector: &mut V, lane: usize, value: T) {
     cast_slice_mut::<V, u8>(std::slice::from_mut(vector))[lane * size_of::<T>()..][..size_of::<T>()]
         .copy_from_slice(cast_slice(&[value]));
+}
+
+#[cfg(test)]
+mod tests {
+    use armnn_cpu_engine::simd::{Narrowing, Simd};
+    use armnn_plugin_api::integer::{Multiplier, Rescale};
+    use armnn_plugin_api::ops::Rounding;
+
+    use super::super::{Avx2, Avx512};
+    use super::*;
+
+    /// A rescaling can only go wrong beside one of its steps, so this tries both sides of each.
+    fn check<S: Simd, const MODE: u8>(simd: S, rescale: &Rescale, zero_point: i32) {
+        let (Multiplier { mantissa, shift }, narrowing) =
+            (rescale.multiplier(), Narrowing { min: -128, max: 127, flip: 0 });
+        let scaler = S::scaler(&vec![Channel { mantissa, shift, twice: true, zero_point }; S::LANES], MODE);
+        let stored = |x: i32| (rescale.apply(x.into()) + zero_point).clamp(-128, 127) as i8;
+        for level in -127..=127 {
+            let (mut below, mut above) = (-1 << 29, 1 << 29);
+            while above - below > 1 {
+                let middle = (below + above) >> 1;
+                *if stored(middle) < level { &mut below } else { &mut above } = middle;
+            }
+            let (values, mut bytes) = ([below, above, -1 << 29, 1 << 29], [0; 64]);
+            let scaled = values.map(|x| simd.scale::<MODE>(simd.splat(x as u32), &scaler));
+            // SAFETY: no four vectors have more lanes.
+            unsafe { simd.store_bytes::<1, MODE>([bytes.as_mut_ptr()], 4 * S::LANES, scaled, narrowing) };
+            let actual = [0, 1, 2, 3].map(|vector| bytes[vector * S::LANES] as i8);
+            assert_eq!(actual, values.map(stored), "{values:?} by {rescale:?} in mode {MODE}");
+        }
+    }
+
+    fn check_all<S: Simd>(simd: S) {
+        for turn in 0..600 {
+            // Some are powers of two, which make ties.
+            let fraction = if turn % 7 == 0 { 1.0 } else { 1.0 + (f64::from(turn) * 0.618_033_988_749).fract() };
+            let rescale = Rescale::new(fraction / f64::from(4 << (turn % (MOST_FLOAT_SHIFT - 31))), Rounding::Double);
+            check::<S, { mode::POSITIVE }>(simd, &rescale, -128);
+            check::<S, { mode::DOUBLE }>(simd, &rescale, turn * 37 % 256 - 128);
+            check::<S, { mode::SIGNED }>(simd, &rescale, turn * 37 % 256 - 128);
+        }
+    }
+
+    #[test]
+    fn double_rounding_steps_where_the_rule_does() {
+        Avx2::detect().map_or_else(|| eprintln!("skipped AVX2, which this processor lacks"), check_all);
+        Avx512::detect().map_or_else(|| eprintln!("skipped AVX-512, which this processor lacks"), check_all);
+    }
 }
