@@ -102,13 +102,14 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
         let step = usize::from(ROWS > 1 || !is_uniform);
         // SAFETY: see the block.
         unsafe {
-            for vector in 0..VECTORS {
-                let scaler = scalers.cast::<S::Scaler>().add(vector * step).read_unaligned();
-                for sums in &mut self.sums {
-                    sums[vector] = self.simd.scale::<MODE>(sums[vector], &scaler);
-                }
+            // Loops would be unrolled too late for the sums to stay in registers.
+            macro_rules! scale {
+                ($($vector:literal)+) => { $(if $vector < VECTORS {
+                    let scaler = scalers.cast::<S::Scaler>().add($vector * step).read_unaligned();
+                    self.scale::<MODE, $vector>(&scaler);
+                })+ };
             }
-            // A loop would be unrolled too late for the sums to stay in registers.
+            scale!(0 1 2 3 4 5 6 7);
             macro_rules! from_rows {
                 ($together:literal: $($row:literal)+) => {{ $(if $row < ROWS { self.narrow::<MODE, $together, $row, 0>(narrowing) })+ }};
             }
@@ -121,6 +122,17 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
                 self.narrow::<MODE, 1, 0, 4>(narrowing);
             }
         }
+    }
+
+    #[inline(always)]
+    fn scale<const MODE: u8, const VECTOR: usize>(&mut self, scaler: &S::Scaler) {
+        macro_rules! rows {
+            ($($row:literal)+) => { $(if $row < ROWS {
+                let sum = &mut self.sums[const { up_to($row, ROWS) }][const { up_to(VECTOR, VECTORS) }];
+                *sum = self.simd.scale::<MODE>(*sum, scaler);
+            })+ };
+        }
+        rows!(0 1 2 3 4 5);
     }
 
     /// Narrows four vectors of `TOGETHER` rows into one, from a row and a vector on. Where there are too few, the last repeats.

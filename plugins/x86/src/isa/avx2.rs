@@ -1,5 +1,6 @@
 //! 256-bit vectors.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use armnn_cpu_engine::simd::{Channel, Narrowing, Simd, mode, store_prefix, store_rows};
@@ -175,6 +176,58 @@ impl Simd for Avx2 {
     }
 }
 
+/// Keeps the compiler from reordering a chain of additions, which would need more registers than there are.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn settled(mut sum: V) -> V {
+    // SAFETY: it does nothing.
+    unsafe { asm!("/* {} */", inout(ymm_reg) sum, options(pure, nomem, nostack, preserves_flags)) };
+    sum
+}
+
+/// A whole tile takes all sixteen registers, so the compiler's own loop would keep a sum in memory.
+///
+/// # Safety
+/// As for [`PairProducts::add_tile`].
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn add_tile(sums: &mut [[V; 2]; 6], rows: [*const i16; 6], weights: *const i16, len: usize) {
+    macro_rules! in_assembly {
+        ($($row:ident $left:ident $right:ident)+) => {
+            let ([$([$left, $right]),+], [$($row),+]) = (sums, rows);
+            // SAFETY: the caller vouches for the rows and the weights, and there is a step.
+            unsafe {
+                asm!(
+                    ".p2align 5",
+                    "2: vmovdqu {first}, [{weights}]",
+                    "vmovdqu {second}, [{weights} + 32]",
+                    $(
+                        concat!("vpbroadcastd {pair}, dword ptr [{", stringify!($row), "} + 2 * {done}]"),
+                        "vpmaddwd {product}, {pair}, {first}",
+                        "vpmaddwd {pair}, {pair}, {second}",
+                        concat!("vpaddd {", stringify!($left), "}, {", stringify!($left), "}, {product}"),
+                        concat!("vpaddd {", stringify!($right), "}, {", stringify!($right), "}, {pair}"),
+                    )+
+                    "add {weights}, 64",
+                    "add {done}, 2",
+                    "cmp {done}, {len}",
+                    "jb 2b",
+                    $($row = in(reg) $row, $left = inout(ymm_reg) *$left, $right = inout(ymm_reg) *$right,)+
+                    weights = inout(reg) weights => _,
+                    done = inout(reg) 0usize => _,
+                    len = in(reg) len,
+                    first = out(ymm_reg) _,
+                    second = out(ymm_reg) _,
+                    pair = out(ymm_reg) _,
+                    product = out(ymm_reg) _,
+                    options(nostack, readonly),
+                );
+            }
+        };
+    }
+    in_assembly!(a a0 a1 b b0 b1 c c0 c1 d d0 d1 e e0 e1 f f0 f1);
+}
+
 impl PairProducts for Avx2 {
     type Simd = Self;
 
@@ -189,8 +242,16 @@ impl PairProducts for Avx2 {
     }
 
     intrinsics! {
-        fn add_pairs(sums: V, a: V, b: V) -> V { _mm256_add_epi32(sums, _mm256_madd_epi16(a, b)) }
+        fn add_pairs(sums: V, a: V, b: V) -> V { settled(_mm256_add_epi32(sums, _mm256_madd_epi16(a, b))) }
         fn pair(a: V, b: V) -> [V; 2] { [_mm256_unpacklo_epi16(a, b), _mm256_unpackhi_epi16(a, b)] }
+    }
+
+    #[inline(always)]
+    unsafe fn add_tile(self, sums: &mut [V], rows: &[*const i16], weights: *const i16, len: usize) -> bool {
+        let (Ok(sums), Ok(rows), 1..) = (sums.as_chunks_mut().0.try_into(), rows.try_into(), len) else { return false };
+        // SAFETY: `self` proves the instructions, and the caller's promise is the same.
+        unsafe { add_tile(sums, rows, weights, len) };
+        true
     }
 
     #[inline(always)]

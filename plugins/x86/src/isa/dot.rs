@@ -15,6 +15,21 @@ pub(super) trait PairProducts: Copy + Send + Sync + 'static {
     fn enter<R>(self, work: impl FnOnce() -> R) -> R;
     fn add_pairs(self, sums: Lanes<Self>, a: Lanes<Self>, b: Lanes<Self>) -> Lanes<Self>;
 
+    /// Does as [`Dot::accumulate`] and gives true, if it has a loop of its own for a tile of this shape.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    unsafe fn add_tile(
+        self,
+        _sums: &mut [Lanes<Self>],
+        _rows: &[*const i16],
+        _weights: *const i16,
+        _len: usize,
+    ) -> bool {
+        false
+    }
+
     /// Widens half a vector of int8.
     ///
     /// # Safety
@@ -148,6 +163,9 @@ impl<P: PairProducts, W: Pod + Send + Sync> Dot for Words<P, W> {
     ) {
         // SAFETY: the caller's promise is the same.
         unsafe {
+            if size_of::<W>() == 2 && self.0.add_tile(sums.as_flattened_mut(), &rows, weights.cast(), len) {
+                return;
+            }
             broadcast_loop(
                 self,
                 sums,
