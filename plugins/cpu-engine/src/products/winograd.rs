@@ -113,12 +113,11 @@ fn transform_weights(
     packed: &mut [u8],
 ) {
     let (factors, WeightView { filters, depth, .. }) = (form.weight_factors(), &packing.view);
-    let centred = |(index, &byte): (usize, &u8)| {
-        let stored = if product.weights().0.data_type() == DataType::I8 { i32::from(byte as i8) } else { byte.into() };
-        (stored - product.filter_mapping(index / (9 * depth)).1) as f32
-    };
-    let widened: Vec<f32> =
-        if product.is_float() { Vec::new() } else { data.bytes().iter().enumerate().map(centred).collect() };
+    let (is_signed, mut widened) = (product.weights().0.data_type() == DataType::I8, Vec::new());
+    for (filter, bytes) in data.bytes().chunks(9 * depth).enumerate().filter(|_| !product.is_float()) {
+        let (flip, zero_point) = (if is_signed { 0x80 } else { 0 }, product.filter_mapping(filter).1);
+        widened.extend(bytes.iter().map(|byte| (i32::from(byte ^ flip) - i32::from(flip) - zero_point) as f32));
+    }
     let weights = if product.is_float() { data.as_slice() } else { &widened[..] };
 
     let mut matrix = vec![0f32; filters * depth];
