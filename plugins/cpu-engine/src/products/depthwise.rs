@@ -107,7 +107,15 @@ impl Depthwise {
         let mut bands = down.output.div_ceil((CACHED_BYTES / row_bytes).max(least_rows / down.stride).max(1));
         let tasks = task_count(context.threads, cost).div_ceil(product.items.len());
         let mut slice_parts = 1;
-        if tasks > 1 && (bands > 1 || slices.len() < context.threads || down.output >= 2 * least_rows) {
+        // The share of the busiest thread. Bands repeat some of a producer's rows, but the next step finds its own nearby.
+        let (threads, halo) = (context.threads, down.span(1).saturating_sub(down.stride));
+        let repeated = if threads == 2 { halo.div_ceil(2) } else { halo };
+        let by_bands =
+            (down.output.div_ceil(threads) * down.stride + repeated) as f32 / (down.output * down.stride) as f32;
+        let by_slices = (slices.len().div_ceil(threads) * slice) as f32 / filters as f32;
+        if tasks > 1
+            && (bands > 1 || slices.len() < threads || down.output >= 2 * least_rows || by_bands < 1.05 * by_slices)
+        {
             bands = bands.next_multiple_of(context.threads).min(down.output);
         } else if tasks > 1 {
             slice_parts = context.threads.min(slices.len());
