@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::CaseId;
 use crate::case::{Answer, Case, FAR, Mechanism};
 use crate::compare::difference_from_definition;
+use crate::fenced::{Fenced, FencedArenas};
 use crate::kind::Kind;
 
 const REFERENCE: &str = "CpuRef";
@@ -72,7 +73,7 @@ pub(crate) fn explain(error: &dyn std::error::Error) -> String {
     std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
-fn failed(error: Error) -> Outcome {
+fn failed(error: impl std::error::Error) -> Outcome {
     Outcome::Failed(explain(&error))
 }
 
@@ -172,7 +173,7 @@ impl Checker {
         self.compare(case, &results, &expected)?;
 
         let same = |again: Vec<Tensor>| again.iter().map(Tensor::bytes).eq(results.iter().map(Tensor::bytes));
-        require(same(network.run(&inputs).map_err(failed)?), "a second run gave other results")?;
+        require(same(run_fenced(&network, &inputs, &infos)?), "a second run gave other results")?;
         let together = std::thread::scope(|scope| {
             let other = scope.spawn(|| network.run(&inputs));
             [network.run(&inputs).ok(), other.join().ok().and_then(Result::ok)]
@@ -182,7 +183,11 @@ impl Checker {
 
     fn load(&self, case: &Case, seen: &Arc<AtomicUsize>) -> Result<LoadedNetwork, Outcome> {
         let shapes = case.inputs.iter().map(|input| input.info().shape);
-        let mut options = LoadOptions::default().backends([&self.id]).optimize(case.optimize).input_shapes(shapes);
+        let mut options = LoadOptions::default()
+            .backends([&self.id])
+            .optimize(case.optimize)
+            .input_shapes(shapes)
+            .allocator(FencedArenas);
         let mut runtime = self.runtime.clone();
         match case.mechanism {
             Mechanism::Edge(memory) => {
@@ -256,8 +261,7 @@ fn run_guarded(
     infos: &[TensorInfo],
 ) -> Result<Vec<Tensor>, Outcome> {
     let allocate = |info: &TensorInfo| AlignedBuffer::copy_of(&vec![GUARD; info.byte_size() + 2 * GUARD_BYTES]);
-    let mut buffers =
-        infos.iter().map(allocate).collect::<Result<Vec<_>, _>>().map_err(|error| failed(error.into()))?;
+    let mut buffers = infos.iter().map(allocate).collect::<Result<Vec<_>, _>>().map_err(failed)?;
     let inner = |info: &TensorInfo| GUARD_BYTES..GUARD_BYTES + info.byte_size();
     let views = buffers
         .iter_mut()
@@ -271,4 +275,22 @@ fn run_guarded(
         Tensor::from_bytes(info.clone(), &buffer[inner(info)]).map_err(failed)
     };
     buffers.iter().zip(infos).enumerate().map(result).collect()
+}
+
+/// Runs with each input and output at the very end of its memory, where an access past it is a crash.
+fn run_fenced(
+    network: &LoadedNetwork,
+    inputs: &[TensorView<'_>],
+    infos: &[TensorInfo],
+) -> Result<Vec<Tensor>, Outcome> {
+    let copies = inputs.iter().map(|input| Fenced::copy_of(input.bytes()));
+    let copies = copies.collect::<Result<Vec<_>, _>>().map_err(failed)?;
+    let inputs = inputs.iter().zip(&copies).map(|(input, copy)| TensorView::from_bytes(input.info().clone(), copy));
+    let inputs = inputs.collect::<Result<Vec<_>, _>>().map_err(failed)?;
+    let buffers = infos.iter().map(|info| Fenced::zeroed(info.byte_size(), 1));
+    let mut buffers = buffers.collect::<Result<Vec<_>, _>>().map_err(failed)?;
+    let views = buffers.iter_mut().zip(infos).map(|(buffer, info)| TensorViewMut::from_bytes(info.clone(), buffer));
+    let mut views = views.collect::<Result<Vec<_>, _>>().map_err(failed)?;
+    network.working_memory().run_into(&inputs, &mut views).map_err(failed)?;
+    buffers.iter().zip(infos).map(|(buffer, info)| Tensor::from_bytes(info.clone(), buffer).map_err(failed)).collect()
 }

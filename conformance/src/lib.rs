@@ -19,6 +19,7 @@ mod case;
 mod check;
 mod compare;
 mod draw;
+mod fenced;
 mod folder;
 mod kind;
 mod layers;

@@ -1,4 +1,4 @@
-//! The mistakes that real plugins make. Two of them break Rust's rules on purpose, as a plugin in C might.
+//! The mistakes that real plugins make. Three of them break Rust's rules on purpose, as a plugin in C might.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -15,6 +15,8 @@ pub(crate) enum Fault {
     Tail,
     /// A byte is written after the output.
     Overrun,
+    /// A byte is read after the input.
+    Overread,
     /// A byte of the input changes.
     Input,
     /// All runs but the first are off by one.
@@ -32,6 +34,7 @@ impl Fault {
         ("off-by-one", Self::OffByOne),
         ("tail", Self::Tail),
         ("overrun", Self::Overrun),
+        ("overread", Self::Overread),
         ("input", Self::Input),
         ("unsteady", Self::Unsteady),
         ("compile", Self::Compile),
@@ -81,6 +84,8 @@ impl Workload for Faulty {
             Fault::Unsteady if self.runs.fetch_add(1, Ordering::Relaxed) > 0 => nudge(output, data_type, 0),
             // SAFETY: none. The suite puts guard bytes there.
             Fault::Overrun => unsafe { output.as_mut_ptr_range().end.write_volatile(0) },
+            // SAFETY: none. The suite puts a guard page there.
+            Fault::Overread => _ = unsafe { input.as_ptr_range().end.read_volatile() },
             // SAFETY: none. The suite gives inputs in writable memory.
             Fault::Input if self.writable_input && !input.is_empty() => unsafe {
                 input.as_ptr().cast_mut().write_volatile(!input[0])

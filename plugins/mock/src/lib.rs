@@ -22,7 +22,7 @@ const OPTIONS: &[OptionInfo] = &[
     OptionInfo::new("decline", "it declines the nodes whose operator or name starts with this"),
     OptionInfo::new(
         "fault",
-        "off-by-one, tail, overrun, input, unsteady, compile, fail, panic, crash, hang or unavailable",
+        "off-by-one, tail, overrun, overread, input, unsteady, compile, fail, panic, crash, hang or unavailable",
     ),
     OptionInfo::new("fault-at", "only the nodes whose operator or name starts with this are faulty"),
 ];
