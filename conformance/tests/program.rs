@@ -1,6 +1,7 @@
 //! The suite, through its program: it passes our backends, and catches faulty plugins.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
@@ -39,6 +40,11 @@ fn report(arguments: &str) -> (bool, Value) {
     let report = serde_json::from_slice(&output.stdout)
         .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
     (output.status.success(), report)
+}
+
+/// Says what could not be tested here. `eprintln!` would be hidden, since the test passes.
+fn skipped(what: &str) {
+    writeln!(std::io::stderr(), "\nSKIPPED: {what}").unwrap();
 }
 
 fn failures(report: &Value) -> impl Iterator<Item = (&str, &str)> {
@@ -83,11 +89,36 @@ fn the_tuned_backend_conforms_on_each_instruction_set_that_is_here() {
         is_x86_feature_detected!("avx512bw"),
         is_x86_feature_detected!("avx512vnni"),
     ];
-    for (isa, _) in ["avx2", "avx512", "avx512-vnni"].into_iter().zip(present).filter(|(_, present)| *present) {
-        conforming(&format!("--backend CpuAcc --backend-option CpuAcc.max-isa={isa}"), 1500);
+    for (isa, present) in ["avx2", "avx512", "avx512-vnni"].into_iter().zip(present) {
+        if present {
+            conforming(&format!("--backend CpuAcc --backend-option CpuAcc.max-isa={isa}"), 1500);
+        } else {
+            skipped(&format!("CpuAcc's {isa} kernels, which this processor cannot run"));
+        }
     }
     let (succeeded, report) = report("--backend CpuAcc --backend-option CpuAcc.cache-kib=32 --filter Graphs");
     assert!(succeeded, "{:#}", report["failures"]);
+}
+
+#[test]
+fn the_opencl_backend_conforms_on_a_sample_if_there_is_a_driver() {
+    let output = run("--backend GpuAcc --sample 1000 --timeout 300");
+    let [results, errors] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+    match errors.lines().find(|line| line.contains("GpuAcc is unavailable")) {
+        Some(reason) => skipped(&format!("GpuAcc's kernels ({reason})")),
+        None => assert!(output.status.success(), "{results}{errors}"),
+    }
+}
+
+#[test]
+fn stored_operator_cases_pass_if_they_are_here() {
+    let cases = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/cases/ops");
+    if !cases.is_dir() {
+        return skipped("the TFLite cases of ../shared/cases/ops, which is not here");
+    }
+    let mut command = Command::new(&*PROGRAM);
+    let output = command.args(["--backend", "CpuRef", "--filter", "Folders", "--cases"]).arg(cases).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
 }
 
 #[test]
@@ -121,6 +152,7 @@ fn breaches_of_the_contract_are_caught() {
     let symptoms = [
         ("tail", "element ["),
         ("overrun", "wrote outside output 0"),
+        ("overread", "crashed"),
         ("input", "an input was changed"),
         ("unsteady", "a second run gave other results"),
         ("compile", "failed to compile"),
