@@ -87,7 +87,10 @@ impl Filters {
     ) -> Result<Self> {
         let (kernels, (info, data), view) = (context.kernels, product.weights(), &pass.weights);
         let unit = choose_unit(kernels, product, pass, pixels).cloned();
-        let gemm = unit.clone().map_or_else(|| choose_gemm(kernels, product, pixels).clone(), |unit| unit);
+        let gemm = match &unit {
+            Some(unit) => unit.clone(),
+            None => choose_gemm(kernels, product, pixels).clone(),
+        };
         let [rows, columns] = pass.axes;
         let run_taps = if columns.dilation == 1 && view.groups == 1 { columns.taps.max(1) } else { 1 };
         let packing = Packing::new(gemm.layout(), view.clone(), run_taps, pixels == 1);
