@@ -42,7 +42,7 @@ fn report(arguments: &str) -> (bool, Value) {
     (output.status.success(), report)
 }
 
-/// Says what could not be tested here. `eprintln!` would be hidden, since the test passes.
+/// Says what could not be tested here.
 #[expect(clippy::explicit_write, reason = "the test harness would hide `eprintln!`")]
 fn skipped(what: &str) {
     writeln!(std::io::stderr(), "\nSKIPPED: {what}").unwrap();
