@@ -1,11 +1,11 @@
 //! The library, as an application uses it.
 
 mod config;
+mod large_images;
 mod memory;
 mod models;
 mod passes;
 mod random;
 mod runtime;
 mod stored;
-mod strips;
 mod support;

@@ -1,5 +1,7 @@
 //! Folds runs of channels, as pools and reductions do.
 
+use std::slice::Chunks;
+
 /// How values of type `Input` become one.
 pub(crate) trait Fold: Copy + Send + Sync + 'static {
     type Input: bytemuck::Pod + Send + Sync;
@@ -80,6 +82,29 @@ pub(crate) fn fold_channels<F: Fold, V>(
         16.. => in_blocks::<16, F, V>(fold, input, grid, output, finish),
         8.. => in_blocks::<8, F, V>(fold, input, grid, output, finish),
         _ => in_blocks::<1, F, V>(fold, input, grid, output, finish),
+    }
+}
+
+/// As [`fold_channels`] and in the same order, for pixels that are too many to stay in cache while each block passes over them.
+#[inline(always)]
+pub(crate) fn fold_in_one_pass<F: Fold, V>(
+    fold: F,
+    pixels: Chunks<'_, F::Input>,
+    first_channel: usize,
+    output: &mut [V],
+    finish: impl Fn(F::Total) -> V,
+) {
+    const MOST_CHANNELS: usize = 1024;
+    for (first, output) in (first_channel..).step_by(MOST_CHANNELS).zip(output.chunks_mut(MOST_CHANNELS)) {
+        let totals = &mut [fold.start(); MOST_CHANNELS][..output.len()];
+        for pixel in pixels.clone() {
+            for (total, &value) in totals.iter_mut().zip(&pixel[first..]) {
+                *total = fold.combine(*total, fold.term(value));
+            }
+        }
+        for (to, &total) in output.iter_mut().zip(&*totals) {
+            *to = finish(total);
+        }
     }
 }
 

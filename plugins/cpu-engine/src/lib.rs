@@ -30,7 +30,7 @@ use armnn_plugin_api::{NodeRef, Op, Subgraph, TensorInfo};
 pub use backend::{Architecture, CACHE_OPTION, CpuAcc, Opened, Opener, description};
 use elementwise::Local;
 use fuse::Group;
-pub use kernels::{Epilogue, Gemm, Kernels, Layout, MatrixUnit, Rescaling, Tiles};
+pub use kernels::{Ahead, Epilogue, Gemm, Kernels, Layout, MatrixUnit, Rescaling, Tiles};
 use products::{Context, Product, WeightCache};
 use simd::Simd;
 use strips::Split;
@@ -81,11 +81,11 @@ impl<S: Simd> Engine for Compiler<S> {
         let nodes: Vec<_> = groups.iter().map(Group::nodes).collect();
         let cache = Some(cache_bytes.saturating_mul(self.threads)).filter(|&bytes| bytes > 0);
         match cache.and_then(|cache| strips::split(graph, &nodes, cache)) {
-            None => self.schedule(ScheduleBuilder::new(graph), graph, groups, &|node| node),
+            None => self.schedule(ScheduleBuilder::new(graph), graph, groups, cache, &|node| node),
             Some(Split { graph: split, origins }) => {
                 // The builder takes only the names of the nodes, by their original numbers.
                 let named = Subgraph { nodes: graph.nodes.clone(), ..split.clone() };
-                self.schedule(ScheduleBuilder::new(&named), &split, self.groups(&split)?, &|node| {
+                self.schedule(ScheduleBuilder::new(&named), &split, self.groups(&split)?, cache, &|node| {
                     origins[node as usize]
                 })
             }
@@ -105,9 +105,10 @@ impl<S: Simd> Compiler<S> {
         mut builder: ScheduleBuilder<'_>,
         graph: &Subgraph,
         groups: Vec<Group<'_>>,
+        cache: Option<usize>,
         origin: &dyn Fn(u32) -> u32,
     ) -> Result<Schedule> {
-        let context = Context::new(&self.kernels, &self.weights, self.threads, graph);
+        let context = Context::new(&self.kernels, &self.weights, self.threads, cache, graph);
         for group in groups {
             let mut step = match group {
                 Group::Single(index) if builder.elide(graph.node(index))? => continue,

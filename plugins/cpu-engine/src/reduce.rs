@@ -9,10 +9,13 @@ use armnn_plugin_api::{DataType, NodeRef};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use crate::Kernel;
-use crate::channels::{Fold, Grid, fold_channels, folder};
+use crate::channels::{Fold, Grid, fold_channels, fold_in_one_pass, folder};
 use crate::elementwise::{fold, with_type};
 use crate::parallel::for_each_piece;
 use crate::simd::Simd;
+
+/// An image of more bytes is taken to lie beyond a core's own cache.
+const LARGE_BYTES: usize = 768 << 10;
 
 pub(crate) fn reduce<S: Simd>(simd: S, node: NodeRef<'_>, function: ReduceFunction, axes: &[usize]) -> Option<Kernel> {
     use ReduceFunction::*;
@@ -132,9 +135,12 @@ fn kernel<S: Simd, F: Fold>(
                         return;
                     }
                     while let Some(output) = piece.split_off_mut(..(inner - start % inner).min(piece.len()).max(1)) {
-                        let grid =
-                            Grid { first: start / inner * size * inner + start % inner, axes: [(1, 0), (size, inner)] };
-                        fold_channels(fold, input, grid, output, finish);
+                        let (image, first) = (&input[start / inner * size * inner..][..size * inner], start % inner);
+                        if size_of_val(image) > LARGE_BYTES && output.len() > 32 {
+                            fold_in_one_pass(fold, image.chunks(inner), first, output, finish);
+                        } else {
+                            fold_channels(fold, image, Grid { first, axes: [(1, 0), (size, inner)] }, output, finish);
+                        }
                         start += output.len();
                     }
                 },

@@ -8,6 +8,7 @@ use std::any::TypeId;
 use std::array;
 use std::ops::Range;
 
+use super::ahead::{Ahead, LINE};
 use super::epilogue::{Epilogue, Tile};
 use crate::simd::{Dot, Simd, Vector};
 
@@ -53,8 +54,8 @@ pub struct Tiles<'a> {
     pub run_len: usize,
     /// The panel.
     pub weights: *const u8,
-    /// The bytes after this panel that will be needed next.
-    pub upcoming_bytes: usize,
+    /// What to fetch meanwhile.
+    pub ahead: Ahead,
     /// The filters of the panel, without its padding.
     pub columns: usize,
     /// What each filter's sums start from.
@@ -143,7 +144,7 @@ unsafe fn panel<D: Dot, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>) {
                 .map(|offsets| array::from_fn::<_, SHORT, _>(|row| offsets[(in_whole_tiles + row).min(count - 1)]));
             rows::<D, SHORT, VECTORS>(
                 dot,
-                &Tiles { sources: &sources, targets: &targets, upcoming_bytes: 0, ..*tiles },
+                &Tiles { sources: &sources, targets: &targets, ahead: Ahead::NONE, ..*tiles },
                 0..SHORT,
             );
         }
@@ -158,7 +159,7 @@ unsafe fn rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tiles: &
     unsafe {
         match tiles {
             _ if range.is_empty() => {}
-            Tiles { runs: [_], run_len: 1.., upcoming_bytes: 0, .. }
+            Tiles { runs: [_], run_len: 1.., ahead: Ahead { read_bytes: 0, .. }, .. }
                 if is_whole && tiles.epilogue.residual.is_null() =>
             {
                 plain_rows::<D, ROWS, VECTORS>(dot, tiles, range);
@@ -173,12 +174,16 @@ unsafe fn rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tiles: &
 unsafe fn plain_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>, range: Range<usize>) {
     let Tiles { run_len, weights, columns, start, output, epilogue, .. } = *tiles;
     let input = tiles.input.cast::<D::Input>().wrapping_add(tiles.runs[0]);
+    let mut ahead = tiles.ahead.after_tiles(range.start / TILE_ROWS);
     let [sources, targets] = [tiles.sources, tiles.targets].map(|offsets| offsets[range.clone()].as_chunks::<ROWS>().0);
     dot.enter(
         #[inline(always)]
         move || {
             let columns = if size_of::<D::Input>() == 4 { VECTORS * D::Simd::LANES } else { columns };
             for (sources, targets) in sources.iter().zip(targets) {
+                if size_of::<D::Input>() == 4 {
+                    ahead.fetch_written::<_, VECTORS>(dot.simd());
+                }
                 // SAFETY: as for `multiply`. `rows` saw that the run is not empty, and it is whole steps.
                 unsafe {
                     std::hint::assert_unchecked(run_len >= D::STEP);
@@ -199,19 +204,24 @@ unsafe fn any_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tile
     let (simd, width) = (dot.simd(), VECTORS * D::Simd::LANES);
     let Tiles { input, runs, run_len, weights, columns, start, output, epilogue, .. } = *tiles;
     let (mut upcoming, mut stretch, mut lines_per_stretch) = (weights, run_len, 0);
-    if tiles.upcoming_bytes > 0 {
+    let mut ahead = tiles.ahead.after_tiles(range.start / TILE_ROWS);
+    if ahead.read_bytes > 0 {
         // A core has room for few misses at once, and stalls on more. So they are spread between stretches of a run.
-        let lines_per_run = (tiles.upcoming_bytes / 64).div_ceil(tiles.sources.len().div_ceil(TILE_ROWS) * runs.len());
+        let lines_per_run =
+            ahead.read_bytes.div_ceil(LINE).div_ceil(tiles.sources.len().div_ceil(TILE_ROWS) * runs.len());
         stretch = run_len.div_ceil(lines_per_run.div_ceil(MOST_PREFETCHES).max(1)).next_multiple_of(16);
         lines_per_stretch = lines_per_run.div_ceil(run_len.div_ceil(stretch));
         let earlier_lines = range.start / TILE_ROWS * runs.len() * lines_per_run;
-        upcoming = weights.wrapping_add(runs.len() * run_len * width * size_of::<D::Weight>() + 64 * earlier_lines);
+        upcoming = ahead.read.wrapping_add(LINE * earlier_lines);
     }
     let [sources, targets] = [tiles.sources, tiles.targets].map(|offsets| offsets[range.clone()].as_chunks::<ROWS>().0);
     dot.enter(
         #[inline(always)]
         move || {
             for (sources, targets) in sources.iter().zip(targets) {
+                if size_of::<D::Input>() == 4 {
+                    ahead.fetch_written::<_, VECTORS>(simd);
+                }
                 // SAFETY: as for `multiply`.
                 unsafe {
                     let mut sums = [start.cast::<[Vector<D>; VECTORS]>().read_unaligned(); ROWS];
@@ -228,10 +238,10 @@ unsafe fn any_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tile
                     for &run in runs {
                         let (mut from, mut left) = (input.cast::<D::Input>().add(run), run_len);
                         while left > 0 {
-                            let (len, end) = (stretch.min(left), upcoming.wrapping_add(64 * lines_per_stretch));
+                            let (len, end) = (stretch.min(left), upcoming.wrapping_add(LINE * lines_per_stretch));
                             while upcoming < end {
                                 simd.prefetch(upcoming);
-                                upcoming = upcoming.wrapping_add(64);
+                                upcoming = upcoming.wrapping_add(LINE);
                             }
                             dot.accumulate(&mut sums, array::from_fn(|row| from.add(sources[row])), weights, len);
                             (weights, from, left) = (weights.add(len * width), from.add(len), left - len);

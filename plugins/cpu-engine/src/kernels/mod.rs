@@ -1,6 +1,7 @@
 //! The inner loops of products. They are generic, and reach the rest of the engine as trait objects, so that it is
 //! compiled only once for all instruction sets.
 
+mod ahead;
 mod depthwise;
 mod epilogue;
 mod gemm;
@@ -14,6 +15,7 @@ mod wide;
 
 use std::sync::Arc;
 
+pub use ahead::Ahead;
 pub(crate) use depthwise::{Depthwise, DepthwiseRows, TILE_WIDTH};
 pub use epilogue::{Epilogue, Rescaling};
 pub use gemm::{Gemm, Layout, MatrixUnit, Tiles};

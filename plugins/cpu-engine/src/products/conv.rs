@@ -8,7 +8,7 @@ use super::filters::{BLOCK, Filters, Pixels};
 use super::finish::{Block, Finish, Fusion};
 use super::row::Row;
 use super::{CACHED_BYTES, Context, port};
-use crate::kernels::{Epilogue, TILE_ROWS};
+use crate::kernels::{Ahead, Epilogue, TILE_ROWS};
 use crate::parallel::{Room, Scratch, Shared, for_each_task, share, task_count};
 
 /// A band of this size stays in the first cache while every panel passes over it.
@@ -37,6 +37,7 @@ pub(super) struct Sweep {
     chunk: usize,
     /// The bytes of a staged band and of a gathered chunk, and the 32-bit and the 64-bit sums of a block.
     scratch: [usize; 4],
+    input_is_far: bool,
 }
 
 impl Conv {
@@ -122,6 +123,7 @@ impl Sweep {
             (rows * width).div_ceil((rows * width).div_ceil(most)).next_multiple_of(unit.tile_rows()).min(most)
         });
         Ok(Self {
+            input_is_far: context.is_far(product.node.input(0)),
             scratch: [
                 source.scratch_bytes(rows),
                 filters.gathered_bytes(chunk),
@@ -167,17 +169,26 @@ impl Sweep {
 
         let (staged, gathered) = (scratch.take(self.scratch[0]), scratch.take(self.scratch[1]));
         let (sums, wide_sums) = (scratch.take(self.scratch[2]), scratch.take(self.scratch[3]));
-        let band = filters.source.gated_band(inputs.bytes(port::INPUT), inputs.get(port::GATE), image, rows, staged);
+        let input = inputs.bytes(port::INPUT);
+        let next_band = if self.input_is_far { filters.source.next_band(input, image, &rows) } else { &[] };
+        let band = filters.source.gated_band(input, inputs.get(port::GATE), image, rows, staged);
         let weights = filters.weights(inputs.bytes(port::WEIGHTS), set);
-        let prefetch = filters.packing.bytes() > CACHED_BYTES / 2 && count > 2 * TILE_ROWS;
+        let weights_are_far = filters.packing.bytes() > CACHED_BYTES / 2 && count > 2 * TILE_ROWS;
         let mut sink = Sink { output, base, inputs, sums, wide_sums };
 
         let mut first = 0;
         while first < count {
             let chunk = first..count.min(first + self.chunk);
-            let pixels = Pixels { band, sources: &self.sources[chunk.clone()], weights, prefetch };
-            let pixels = filters.gather(pixels, gathered);
+            let pixels = Pixels { band, sources: &self.sources[chunk.clone()], weights, ahead: Ahead::NONE };
+            let mut pixels = filters.gather(pixels, gathered);
             for panel in panels.clone() {
+                // The panels share the fetching of the next band, unless they have each other's weights to fetch.
+                pixels.ahead = Ahead::reading(match weights_are_far {
+                    true if panel + 1 == panels.end && !next_band.is_empty() => next_band,
+                    true => filters.packing.after(weights, &filters.packing.panels[panel]),
+                    false if next_band.is_empty() => &[],
+                    false => &next_band[share(next_band.len(), panels.len(), panel - panels.start)],
+                });
                 // SAFETY: these pixels and filters are this task's.
                 unsafe { self.run_panel(panel, pixels, &self.targets[chunk.clone()], &mut sink) };
             }
@@ -212,9 +223,9 @@ impl Sweep {
         };
         let (row_scales, blocks) = (inputs.get(port::ROW_SCALES), targets.len().div_ceil(BLOCK));
         for (number, block) in (0..blocks).map(|number| (number, share(targets.len(), blocks, number))) {
-            let prefetch = pixels.prefetch && number + 1 == blocks;
+            let ahead = if number + 1 == blocks { pixels.ahead } else { Ahead::NONE };
             let (pixels, targets) =
-                (Pixels { sources: &pixels.sources[block.clone()], prefetch, ..pixels }, &targets[block]);
+                (Pixels { sources: &pixels.sources[block.clone()], ahead, ..pixels }, &targets[block]);
             let block = Block { panel: index, stride: filters.sum_stride(), base, targets, output, row_scales };
             // SAFETY: the caller vouches that the block is exclusive.
             unsafe {

@@ -13,8 +13,8 @@ use super::describe::{Axis, Product};
 use super::filters::{Filters, Pixels, choose_unit};
 use super::finish::{Block, Finish, Fusion, starts};
 use super::pack::{Panel, totals};
-use super::{CACHED_BYTES, Context, port};
-use crate::kernels::{self, DepthwiseRows, Epilogue, Kernels, LaneRow, TILE_WIDTH, place};
+use super::{CACHED_BYTES, Context, port, within};
+use crate::kernels::{self, Ahead, DepthwiseRows, Epilogue, Kernels, LaneRow, TILE_ROWS, TILE_WIDTH, place};
 use crate::parallel::{Room, Scratch, Shared, for_each_task, share, task_count};
 
 /// What the ring may take of the first cache.
@@ -34,6 +34,9 @@ pub(super) struct Depthwise {
     fusion: Fusion,
     /// Where each pixel of a chunk is in the output.
     targets: Vec<usize>,
+    /// Whether a producer fetches its next rows, and the pixels that will be made of these, while it computes.
+    input_is_far: bool,
+    output_is_far: bool,
     bands: usize,
     slice_parts: usize,
     threads: usize,
@@ -92,6 +95,7 @@ impl Depthwise {
 
         // A band's input stays in the second cache while every slice passes over it.
         let mut cost = product.node.output(0).shape.element_count() * pass.weights.taps.len() / 4;
+        let input_is_far = producer.as_ref().is_some_and(|(conv, _)| context.is_far(conv.node.input(0)));
         let conv = producer
             .map(|(conv, fusion)| Filters::new(context, conv, &conv.passes[0], usize::MAX, false).map(|f| (f, fusion)));
         let conv = conv.transpose()?;
@@ -145,6 +149,8 @@ impl Depthwise {
             ring,
             feed,
             fusion,
+            input_is_far,
+            output_is_far: context.is_far(product.node.output(0)),
             bands,
             slice_parts,
             threads: context.threads,
@@ -193,13 +199,20 @@ impl Depthwise {
         };
         ring[slots * pitch..].fill(0);
 
-        let slice_lanes = self.weights.len() / 4 / self.slices.len();
+        let (slice_lanes, size) = (self.weights.len() / 4 / self.slices.len(), self.fusion.size);
         for index in share(self.slices.len(), self.slice_parts, part) {
             let (slice, mut filled) = (&self.slices[index], 0);
             for first in rows.clone().step_by(*chunk) {
                 let outputs = first..rows.end.min(first + chunk);
-                let read = self.rows_read(&outputs);
-                self.fill(ring, source, (item, needed.start), index, read.start.max(filled)..read.end);
+                let base = (item * down.output + first) * across.output * self.filters;
+                let targets = &self.targets[..outputs.len() * across.output];
+                let span = base + slice.filters.start..base + targets[targets.len() - 1] + slice.filters.end;
+                let (read, written) = (self.rows_read(&outputs), output.address(size * span.start..size * span.end));
+                let fresh = read.start.max(filled)..read.end;
+                if !fresh.is_empty() {
+                    let ahead = self.ahead(source, needed.start, index, &fresh, (written, targets.len()));
+                    self.fill(ring, source, (item, needed.start), index, fresh, ahead);
+                }
                 filled = read.end;
 
                 let offsets: &mut [usize] = &mut offsets[..outputs.len() * down.taps];
@@ -218,9 +231,6 @@ impl Depthwise {
                             };
                     }
                 }
-                let base = (item * down.output + first) * across.output * self.filters;
-                let targets = &self.targets[..outputs.len() * across.output];
-                let span = base + slice.filters.start..base + targets[targets.len() - 1] + slice.filters.end;
                 let mut arguments = DepthwiseRows {
                     staged: ring.as_ptr(),
                     sources: offsets,
@@ -244,7 +254,7 @@ impl Depthwise {
                             &Block { panel: index, stride: slice.width, base, targets, output, row_scales },
                         );
                     } else {
-                        arguments.output = output.address(4 * span.start..4 * span.end).cast();
+                        arguments.output = written.cast();
                         arguments.pixel_stride = self.filters;
                         self.kernel.convolve(&arguments);
                     }
@@ -260,12 +270,45 @@ impl Depthwise {
         }
     }
 
+    /// What a producer fetches while it computes some rows of its band, which become so many pixels of the output.
+    fn ahead(
+        &self,
+        band: &[u8],
+        top: usize,
+        slice: usize,
+        rows: &Range<usize>,
+        (output, pixels): (*mut u8, usize),
+    ) -> Ahead {
+        let Feed::Conv { filters, .. } = &self.feed else { return Ahead::NONE };
+        let ahead = Ahead::reading(if rows.start == top && filters.packing.bytes() > CACHED_BYTES / 2 {
+            filters.packing.after(filters.weights(&[], 0), &filters.packing.panels[slice])
+        } else if self.input_is_far {
+            let heights = [0, self.ring.chunk * self.axes[0].stride].map(|more| rows.end - top + more);
+            let [start, end] = heights.map(|height| filters.source.band_bytes(height));
+            within(band, start, end - start)
+        } else {
+            &[]
+        });
+        if !self.output_is_far {
+            return ahead;
+        }
+        let tiles = (rows.len() * self.axes[1].input).div_ceil(TILE_ROWS);
+        ahead.and_writing(output, 4 * self.filters, pixels.div_ceil(tiles))
+    }
+
     /// Stages some rows of a slice. `source` is the input, or a producer's band, which starts at row `top`.
-    fn fill(&self, ring: &mut [u32], source: &[u8], (item, top): (usize, usize), slice: usize, rows: Range<usize>) {
+    fn fill(
+        &self,
+        ring: &mut [u32],
+        source: &[u8],
+        (item, top): (usize, usize),
+        slice: usize,
+        rows: Range<usize>,
+        ahead: Ahead,
+    ) {
         let ([down, across], Ring { slots, pitch, step, .. }) = (self.axes, &self.ring);
         let (width, padding) = (across.input, across.origin.unsigned_abs());
         match self.feed {
-            _ if rows.is_empty() => {}
             Feed::Input { data_type, zero_point, channels } => {
                 let (row_bytes, multiplier) = (width * channels * data_type.size(), self.filters / channels);
                 let (filters, dilation) = (self.slices[slice].filters.clone(), across.dilation);
@@ -289,8 +332,7 @@ impl Depthwise {
             Feed::Conv { ref filters, ref fusion, ref sources, ref targets } => {
                 let sources = &sources[(rows.start - top) * width..(rows.end - top) * width];
                 let targets = &targets[rows.start % slots * width..][..sources.len()];
-                let prefetch = rows.start == top && filters.packing.bytes() > CACHED_BYTES / 2;
-                let pixels = Pixels { band: source, sources, weights: filters.weights(&[], 0), prefetch };
+                let pixels = Pixels { band: source, sources, weights: filters.weights(&[], 0), ahead };
                 let epilogue = Epilogue { clamp: fusion.clamp, ..Epilogue::NONE };
                 // SAFETY: each target is a position in a slot of the ring, and has a whole slice of lanes.
                 unsafe {

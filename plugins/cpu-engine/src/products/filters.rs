@@ -12,7 +12,7 @@ use super::describe::{Pass, Product};
 use super::finish::starts;
 use super::pack::{Packing, Panel, Totals};
 use super::source::Source;
-use crate::kernels::{Epilogue, Gemm, Kernels, Layout, MatrixUnit, TILE_ROWS, Tiles};
+use crate::kernels::{Ahead, Epilogue, Gemm, Kernels, Layout, MatrixUnit, TILE_ROWS, Tiles};
 
 /// The most pixels that one call takes. Their sums stay in the first cache until they are finished.
 pub(super) const BLOCK: usize = 16 * TILE_ROWS;
@@ -43,8 +43,7 @@ pub(super) struct Pixels<'a> {
     /// Where each starts, in increasing order.
     pub(super) sources: &'a [usize],
     pub(super) weights: &'a [u8],
-    /// Whether to fetch the next panel meanwhile.
-    pub(super) prefetch: bool,
+    pub(super) ahead: Ahead,
 }
 
 /// The kernel for a product, each of whose weights meets so many pixels.
@@ -222,18 +221,18 @@ impl Filters {
     }
 
     pub(super) fn unchecked_tiles<'a>(&'a self, pixels: Pixels<'a>, panel: &Panel, targets: &'a [usize]) -> Tiles<'a> {
-        let Pixels { band, sources, weights, prefetch } = pixels;
+        let Pixels { band, sources, weights, ahead } = pixels;
         let (layout, run_len, filter_bytes) =
             (self.packing.layout, self.packing.run_len(), self.packing.filter_bytes());
         let first = panel.group * self.packing.view.depth;
-        let (weights, later) = weights[panel.slot * filter_bytes..].split_at(panel.width * filter_bytes);
+        let weights = &weights[panel.slot * filter_bytes..][..panel.width * filter_bytes];
         Tiles {
             input: band.as_ptr().wrapping_add(first * layout.input_size),
             sources,
             runs: &self.runs,
             run_len,
             weights: weights.as_ptr(),
-            upcoming_bytes: if prefetch { later.len().min(weights.len()) } else { 0 },
+            ahead,
             columns: panel.filters.len(),
             start: self.starts[4 * panel.slot..][..4 * panel.width].as_ptr().cast(),
             output: std::ptr::null_mut(),

@@ -12,7 +12,7 @@ use super::cache::Packed;
 use super::describe::WeightView;
 use super::filters::BLOCK;
 use super::pack::Packing;
-use crate::kernels::{Epilogue, Gemm, TILE_ROWS, Tiles};
+use crate::kernels::{Ahead, Epilogue, Gemm, TILE_ROWS, Tiles};
 
 /// `[units, depth]`, of f32 or of int8 with one scale and no zero point.
 pub(super) struct Matrix {
@@ -80,7 +80,7 @@ impl Matrix {
                     runs: &[0],
                     run_len,
                     weights: self.packed.bytes[panel.slot * self.packing.filter_bytes()..].as_ptr(),
-                    upcoming_bytes: 0,
+                    ahead: Ahead::NONE,
                     columns: panel.filters.len(),
                     start: self.starts[panel.slot..][..panel.width].as_ptr(),
                     output: sums[panel.slot..].as_mut_ptr(),

@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use armnn_plugin_api::ops::Hybrid;
 use armnn_plugin_api::sdk::{Call, Result, ScheduleBuilder, Step, Workload};
-use armnn_plugin_api::{Op, Subgraph, TensorId};
+use armnn_plugin_api::{Op, Subgraph, TensorId, TensorInfo};
 pub(crate) use cache::WeightCache;
 use conv::Conv;
 use depthwise::Depthwise;
@@ -58,19 +58,38 @@ pub(crate) fn is_product(op: &Op) -> bool {
     matches!(op, Conv { .. } | DepthwiseConv { .. } | TransposeConv { .. } | FullyConnected { .. } | MatMul { .. })
 }
 
+/// So many bytes from `start`, or as many as there are.
+fn within(bytes: &[u8], start: usize, len: usize) -> &[u8] {
+    let later = bytes.get(start..).unwrap_or_default();
+    &later[..later.len().min(len)]
+}
+
 /// What the steps of one schedule share while they are made.
 pub(crate) struct Context<'a> {
     kernels: &'a Arc<Kernels>,
     weights: &'a WeightCache,
     threads: usize,
+    /// The bytes of all the threads' own caches, if that is known.
+    cache: Option<usize>,
     slab: RefCell<Slab>,
 }
 
 impl<'a> Context<'a> {
-    pub(crate) fn new(kernels: &'a Arc<Kernels>, weights: &'a WeightCache, threads: usize, graph: &Subgraph) -> Self {
+    pub(crate) fn new(
+        kernels: &'a Arc<Kernels>,
+        weights: &'a WeightCache,
+        threads: usize,
+        cache: Option<usize>,
+        graph: &Subgraph,
+    ) -> Self {
         let constants = graph.tensors.iter().filter_map(|tensor| tensor.constant.as_ref());
         let slab = Slab::new(constants.map(|constant| constant.bytes().len()).sum());
-        Self { kernels, weights, threads, slab: RefCell::new(slab) }
+        Self { kernels, weights, threads, cache, slab: RefCell::new(slab) }
+    }
+
+    /// Whether most of a tensor will have left the threads' own caches when it is read.
+    fn is_far(&self, tensor: &TensorInfo) -> bool {
+        self.cache.is_some_and(|cache| tensor.byte_size() > cache / 2)
     }
 }
 

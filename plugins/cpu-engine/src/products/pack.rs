@@ -6,6 +6,7 @@ use armnn_plugin_api::{DataType, Quantization, TensorInfo, f16};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::describe::WeightView;
+use super::within;
 use crate::kernels::{Layout, Stage, WIDE_PANEL};
 
 /// The filters that a kernel takes at once.
@@ -67,6 +68,12 @@ impl Packing {
     /// The bytes of one filter.
     pub(super) fn filter_bytes(&self) -> usize {
         self.view.taps.len() / self.run_taps * self.run_len() * self.layout.weight_size
+    }
+
+    /// As many of the packed weights as a panel has, from those that follow it.
+    pub(super) fn after<'a>(&self, weights: &'a [u8], panel: &Panel) -> &'a [u8] {
+        let filter_bytes = self.filter_bytes();
+        within(weights, (panel.slot + panel.width) * filter_bytes, panel.width * filter_bytes)
     }
 
     pub(super) fn bytes(&self) -> usize {

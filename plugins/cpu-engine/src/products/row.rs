@@ -6,7 +6,7 @@ use armnn_plugin_api::sdk::{Call, Result, Workload};
 use super::conv::Sweep;
 use super::filters::Pixels;
 use super::port;
-use crate::kernels::{Epilogue, Tiles};
+use crate::kernels::{Ahead, Epilogue, Tiles};
 
 pub(super) struct Row {
     /// It owns what the calls point to.
@@ -33,7 +33,7 @@ impl Row {
                 Some(finish) => finish.row_epilogue(index)?,
                 None => Epilogue { clamp: fusion.clamp, ..Epilogue::NONE },
             };
-            let pixels = Pixels { band: &[], sources: &[0], weights: weights?, prefetch: false };
+            let pixels = Pixels { band: &[], sources: &[0], weights: weights?, ahead: Ahead::NONE };
             let tiles = filters.unchecked_tiles(pixels, &panels[index], &[0]);
             let tiles = Tiles { sources: &[0], runs: &[0], targets: &[0], epilogue, ..tiles };
             Some((fusion.size * panels[index].filters.start, tiles))

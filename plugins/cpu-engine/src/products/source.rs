@@ -7,6 +7,7 @@ use armnn_plugin_api::DataType;
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::describe::Axis;
+use super::within;
 use crate::kernels::{Layout, Stage};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -88,6 +89,15 @@ impl Source {
         let [down, across] = [self.axes[0].stride * self.pitch(), self.axes[1].stride * self.channels];
         let width = self.axes[1].output;
         (0..rows).flat_map(|row| (0..width).map(move |column| row * down + column * across)).collect()
+    }
+
+    /// The rest of the input that the band after these rows reads, if it is as high. It is empty where a stride skips rows.
+    pub(super) fn next_band<'a>(&self, input: &'a [u8], item: usize, rows: &Range<usize>) -> &'a [u8] {
+        let [down, across] = self.axes;
+        let row_bytes = across.input * self.channels * self.sizes[0];
+        let end = (item * down.input + down.span(rows.end)).saturating_add_signed(down.origin);
+        let height = if down.stride > down.taps { 0 } else { rows.len() * down.stride };
+        within(input, end.saturating_mul(row_bytes), height.saturating_mul(row_bytes))
     }
 
     /// The band that these rows of the output of image number `item` read.

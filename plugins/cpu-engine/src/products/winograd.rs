@@ -17,7 +17,7 @@ use super::pack::{Packing, totals};
 use super::source::Source;
 use super::{CACHED_BYTES, Context, port};
 use crate::elementwise::clamp;
-use crate::kernels::{Epilogue, Form, Gemm, Patch, Stage, TILE_ROWS, Tile, Tiles, Transforms};
+use crate::kernels::{Ahead, Epilogue, Form, Gemm, Patch, Stage, TILE_ROWS, Tile, Tiles, Transforms};
 use crate::parallel::{Room, Scratch, Shared, for_each_task, share};
 
 /// The most tiles of a block.
@@ -248,17 +248,18 @@ impl Winograd {
             // SAFETY: the band has every patch, and slack for whole vectors. `scratch_counts` made room for a block.
             unsafe { self.transforms.spread(self.form, &patch) };
         }
+        let streams = self.packed.bytes.len() > CACHED_BYTES;
         let positions = inputs.chunks(input_step).zip(sums.chunks_mut(sum_step));
         for (position, (inputs, sums)) in positions.enumerate() {
             for panel in &self.packing.panels[panels.clone()] {
-                let weights = &self.packed.bytes[position * self.packing.bytes() + panel.slot * filter_bytes..];
+                let weights = &self.packed.bytes[position * self.packing.bytes()..];
                 let tiles = Tiles {
                     input: inputs.as_ptr(),
                     sources: &self.sources[..patches.len()],
                     runs: &[0],
                     run_len: self.packing.run_len(),
-                    weights: weights.as_ptr(),
-                    upcoming_bytes: if self.packed.bytes.len() > CACHED_BYTES { panel.width * filter_bytes } else { 0 },
+                    weights: weights[panel.slot * filter_bytes..].as_ptr(),
+                    ahead: Ahead::reading(if streams { self.packing.after(weights, panel) } else { &[] }),
                     columns: panel.width,
                     start: ZEROS.as_ptr(),
                     output: sums[panel.slot..].as_mut_ptr(),

@@ -1,7 +1,7 @@
-//! CpuAcc's strips change no bit.
+//! What CpuAcc does for images beyond its cache changes no bit.
 
 use armnn::ops::BinaryFunction::Add;
-use armnn::ops::{Bounds, Hybrid, PadMode, PoolFunction, Rounding, Window};
+use armnn::ops::{Bounds, Hybrid, PadMode, PoolFunction, ReduceFunction, Rounding, Window};
 use armnn::{DataType, ElementType, Graph, GraphBuilder, Op, TensorInfo};
 
 use crate::support::*;
@@ -53,6 +53,20 @@ fn a_small_cache_gives_more_steps_the_same_work_and_the_same_bits() {
             let [all, shared] = [&few, &many].map(|events| events.iter().map(|event| event.multiplies).sum::<u64>());
             assert!(all.abs_diff(shared) < many.len() as u64);
             assert!(whole[0].bytes() == cut[0].bytes() && agree(&cut, &plain_result(&graph)));
+        }
+    }
+}
+
+#[test]
+fn a_mean_over_a_large_image_agrees_with_the_reference() {
+    for element in [DataType::F32.into(), int8(0.05, 3)] {
+        for shape in [[2, 150, 141, 40], [1, 31, 25, 1100]] {
+            let mut b = GraphBuilder::new();
+            let x = b.input(TensorInfo::new(ElementType::clone(&element), shape)).unwrap();
+            let results =
+                [ReduceFunction::Mean, ReduceFunction::Max].map(|function| b.reduce(function, x, &[1, 2]).unwrap());
+            let graph = b.finish(results).unwrap();
+            assert!(agree(&run(&load(&graph, &on(&["CpuAcc"]))), &plain_result(&graph)), "{element}, {shape:?}");
         }
     }
 }
