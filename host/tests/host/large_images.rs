@@ -1,8 +1,8 @@
 //! What CpuAcc does for images beyond its cache changes no bit.
 
-use armnn::ops::BinaryFunction::Add;
+use armnn::ops::BinaryFunction::{Add, Mul};
 use armnn::ops::{Bounds, Hybrid, PadMode, PoolFunction, ReduceFunction, Rounding, Window};
-use armnn::{DataType, ElementType, Graph, GraphBuilder, Op, TensorInfo};
+use armnn::{DataType, ElementType, Graph, GraphBuilder, Op, ProfileEvent, Tensor, TensorInfo};
 
 use crate::support::*;
 
@@ -30,6 +30,16 @@ fn graph(element: ElementType, batch: usize, window: Window) -> Graph {
     b.finish([y]).unwrap()
 }
 
+/// The outputs and the steps of a run with so many KiB of cache.
+fn profile(graph: &Graph, cache: &str, input: &Tensor) -> (Vec<Tensor>, Vec<ProfileEvent>) {
+    let runtime = builder().backend_option("CpuAcc", "cache-kib", cache).build().unwrap();
+    let network = runtime.load_with(&graph.clone().into(), &on(&["CpuAcc"])).unwrap();
+    let mut memory = network.working_memory();
+    memory.start_profiling();
+    memory.run(&[input.view()]).unwrap();
+    (network.run(&[input.view()]).unwrap(), memory.stop_profiling())
+}
+
 #[test]
 fn a_small_cache_gives_more_steps_the_same_work_and_the_same_bits() {
     let same = Window { pad_before: 1, pad_after: 1, ..Window::new(3) };
@@ -41,19 +51,45 @@ fn a_small_cache_gives_more_steps_the_same_work_and_the_same_bits() {
     for (element, cache) in [(DataType::F32.into(), "160"), (int8(0.05, 3), "96")] {
         for (batch, window) in [1, 3].into_iter().flat_map(|batch| windows.map(|window| (batch, window))) {
             let graph = graph(ElementType::clone(&element), batch, window);
-            let [(whole, few), (cut, many)] = ["0", cache].map(|cache| {
-                let runtime = builder().backend_option("CpuAcc", "cache-kib", cache).build().unwrap();
-                let network = runtime.load_with(&graph.clone().into(), &on(&["CpuAcc"])).unwrap();
-                let (mut memory, inputs) = (network.working_memory(), inputs_for(network.model()));
-                memory.start_profiling();
-                memory.run(&[inputs[0].view()]).unwrap();
-                (run(&network), memory.stop_profiling())
-            });
+            let input = inputs_for(&graph.clone().into()).remove(0);
+            let [(whole, few), (cut, many)] = ["0", cache].map(|cache| profile(&graph, cache, &input));
             assert!(many.len() > few.len(), "{element}, a batch of {batch}, {window:?}");
             let [all, shared] = [&few, &many].map(|events| events.iter().map(|event| event.multiplies).sum::<u64>());
             assert!(all.abs_diff(shared) < many.len() as u64);
             assert!(whole[0].bytes() == cut[0].bytes() && agree(&cut, &plain_result(&graph)));
         }
+    }
+}
+
+/// A block of 3 by 3 convolutions, whose channels are scaled by a function of their means and joined to its input.
+fn gated_block(element: ElementType, batch: usize) -> Graph {
+    let mut b = GraphBuilder::new();
+    let x = b.input(TensorInfo::new(element, [batch, 30, 26, 16])).unwrap();
+    let wide = conv(&mut b, x, 3, 32);
+    let y = conv(&mut b, wide, 3, 32);
+    let means = b.add(Op::Reduce { function: ReduceFunction::Mean, axes: vec![1, 2] }, [y]).unwrap();
+    let gate = conv(&mut b, means, 1, 32);
+    let gated = b.binary(Mul, y, gate).unwrap();
+    let narrow = conv(&mut b, gated, 1, 32);
+    let joined = b.add(Op::Concat { axis: 3 }, [narrow, y]).unwrap();
+    let y = conv(&mut b, joined, 1, 8);
+    b.finish([y]).unwrap()
+}
+
+#[test]
+fn a_batch_gives_the_same_bits_in_parts_even_with_an_infinity_in_one_image() {
+    for (element, cache) in [(DataType::F32.into(), "64"), (DataType::F32.into(), "700"), (int8(0.05, 3), "64")] {
+        let graph = gated_block(element, 7);
+        let mut input = inputs_for(&graph.clone().into()).remove(0);
+        if input.info().data_type() == DataType::F32 {
+            let mut values = input.as_slice::<f32>().unwrap().to_vec();
+            values[30 * 26 * 16 * 2 + 5] = f32::INFINITY;
+            input = Tensor::from_slice(input.info().shape, &values).unwrap();
+        }
+        let [(whole, few), (cut, many)] = ["0", cache].map(|cache| profile(&graph, cache, &input));
+        let means = |events: &[ProfileEvent]| events.iter().filter(|event| event.kernel.starts_with("Reduce")).count();
+        assert!(means(&few) == 1 && means(&many) > 1, "{cache} KiB");
+        assert!(whole[0].bytes() == cut[0].bytes(), "{cache} KiB");
     }
 }
 

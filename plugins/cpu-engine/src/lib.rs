@@ -13,13 +13,13 @@ mod kernels;
 mod movement;
 mod normalize;
 mod parallel;
+mod pieces;
 mod pool;
 mod products;
 mod reduce;
 mod rescale;
 mod resize;
 pub mod simd;
-mod strips;
 mod unsigned;
 
 use std::sync::Arc;
@@ -31,9 +31,9 @@ pub use backend::{Architecture, CACHE_OPTION, CpuAcc, Opened, Opener, descriptio
 use elementwise::Local;
 use fuse::Group;
 pub use kernels::{Ahead, Epilogue, Gemm, Kernels, Layout, MatrixUnit, Rescaling, Tiles};
+use pieces::Split;
 use products::{Context, Product, WeightCache};
 use simd::Simd;
-use strips::Split;
 
 type Kernel = Box<dyn Workload>;
 
@@ -77,17 +77,14 @@ impl<S: Simd> Engine for Compiler<S> {
         let takes_unsigned = self.kernels.bytes.as_ref().is_some_and(|bytes| bytes.layout().unsigned_input);
         let retyped = takes_unsigned.then(|| unsigned::retype(graph)).flatten();
         let graph = retyped.as_ref().unwrap_or(graph);
-        let groups = self.groups(graph)?;
-        let nodes: Vec<_> = groups.iter().map(Group::nodes).collect();
+        let groups = |graph: &Subgraph| Ok(self.groups(graph)?.iter().map(Group::nodes).collect());
         let cache = Some(cache_bytes.saturating_mul(self.threads)).filter(|&bytes| bytes > 0);
-        match cache.and_then(|cache| strips::split(graph, &nodes, cache)) {
-            None => self.schedule(ScheduleBuilder::new(graph), graph, groups, cache, &|node| node),
+        match cache.map(|cache| pieces::split(graph, cache, &groups)).transpose()?.flatten() {
+            None => self.schedule(ScheduleBuilder::new(graph), graph, cache, &|node| node),
             Some(Split { graph: split, origins }) => {
                 // The builder takes only the names of the nodes, by their original numbers.
                 let named = Subgraph { nodes: graph.nodes.clone(), ..split.clone() };
-                self.schedule(ScheduleBuilder::new(&named), &split, self.groups(&split)?, cache, &|node| {
-                    origins[node as usize]
-                })
+                self.schedule(ScheduleBuilder::new(&named), &split, cache, &|node| origins[node as usize])
             }
         }
     }
@@ -104,12 +101,11 @@ impl<S: Simd> Compiler<S> {
         &self,
         mut builder: ScheduleBuilder<'_>,
         graph: &Subgraph,
-        groups: Vec<Group<'_>>,
         cache: Option<usize>,
         origin: &dyn Fn(u32) -> u32,
     ) -> Result<Schedule> {
         let context = Context::new(&self.kernels, &self.weights, self.threads, cache, graph);
-        for group in groups {
+        for group in self.groups(graph)? {
             let mut step = match group {
                 Group::Single(index) if builder.elide(graph.node(index))? => continue,
                 Group::Single(index) => self.step(&context, graph.node(index), index as u32)?,

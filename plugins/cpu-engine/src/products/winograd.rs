@@ -334,14 +334,15 @@ impl Winograd {
         }
     }
 
-    /// The convolution by its definition. It is slow, but an infinity or a NaN reaches only the outputs that read it.
-    fn run_plainly(&self, weights: &[f32], inputs: Inputs<'_>, output: &mut [f32]) {
+    /// One image's convolution by its definition. It is slow, but an infinity or a NaN reaches only the outputs that read it.
+    fn run_plainly(&self, weights: &[f32], inputs: Inputs<'_>, item: usize, output: &mut [f32]) {
         let ([down, across], WeightView { filters, depth, .. }) = (self.axes, &self.packing.view);
         let (input, residual) = (inputs.get::<f32>(port::INPUT), inputs.get::<f32>(port::RESIDUAL));
-        for (index, result) in output.iter_mut().enumerate() {
+        let own = share(output.len(), self.batch, item);
+        let output = &mut output[own.clone()];
+        for (index, result) in own.zip(output.iter_mut()) {
             let (filter, pixel) = (index % filters, index / filters);
-            let (item, row, column) =
-                (pixel / across.output / down.output, pixel / across.output % down.output, pixel % across.output);
+            let (row, column) = (pixel / across.output % down.output, pixel % across.output);
             let mut sum = cast_slice::<u8, f32>(&self.starts)[filter] + residual.get(index).unwrap_or(&0.0);
             for (tap, weights) in weights[filter * 9 * depth..].chunks(*depth).take(9).enumerate() {
                 let (y, x) = (
@@ -368,15 +369,19 @@ impl Workload for Winograd {
 
     fn run(&self, mut call: Call<'_>) -> Result<()> {
         let (inputs, output) = (call.inputs, call.outputs.bytes(0));
-        if let Some(plain) = self.plain.as_ref().filter(|_| !self.transforms.is_tame(inputs.get(port::INPUT))) {
-            self.run_plainly(plain.as_slice(), inputs, cast_slice_mut(output));
-            return Ok(());
-        }
-        let (output, tasks) = (Shared::new(output), self.batch * self.bands * self.panel_parts);
+        let (shared, tasks) = (Shared::new(&mut *output), self.batch * self.bands * self.panel_parts);
         for_each_task(call.threads, tasks, call.scratch, self.room(), &|task, scratch| {
             // SAFETY: each task has its own images, rows or filters.
-            unsafe { self.run_task(task, inputs, &output, scratch) }
+            unsafe { self.run_task(task, inputs, &shared, scratch) }
         });
+        let Some(plain) = &self.plain else { return Ok(()) };
+        let input = inputs.get::<f32>(port::INPUT);
+        // Image by image, so that no result depends on the others in its batch.
+        for item in
+            (0..self.batch).filter(|&item| !self.transforms.is_tame(&input[share(input.len(), self.batch, item)]))
+        {
+            self.run_plainly(plain.as_slice(), inputs, item, cast_slice_mut(output));
+        }
         Ok(())
     }
 }

@@ -1,11 +1,13 @@
-//! Writes the graph that computes segments strip by strip.
+//! Writes the graph that computes some nodes piece by piece.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
 use armnn_plugin_api::{GraphTensor, Node, Op, Subgraph, TensorId};
 
-use super::{Segment, Split};
+use super::Split;
+use super::strips::Segment;
+use crate::parallel::share;
 
 pub(super) struct Rewriter<'a> {
     original: &'a Subgraph,
@@ -28,6 +30,15 @@ impl<'a> Rewriter<'a> {
         self.add(node, op.clone(), inputs.clone(), outputs.clone());
     }
 
+    /// Only the last node's output is needed afterwards, and all that they read from others is a batch or a constant.
+    pub(super) fn add_batches(&mut self, nodes: &[u32], parts: usize) {
+        let last = nodes[nodes.len() - 1];
+        let output = self.original.nodes[last as usize].outputs[0];
+        let batch = self.original[output].info.shape[0];
+        let parts = (0..parts).map(|part| Some(self.add_images(nodes, share(batch, parts, part))[&output])).collect();
+        self.add(last, Op::Concat { axis: 0 }, parts, vec![output]);
+    }
+
     pub(super) fn add_strips(&mut self, segment: &Segment<'_>, strips: usize) {
         let places = (0..segment.shape()[0]).flat_map(|image| (0..strips).map(move |strip| (image, strip)));
         let parts = places.map(|(image, strip)| Some(self.add_strip(segment, image, [strip, strips]))).collect();
@@ -39,6 +50,22 @@ impl<'a> Rewriter<'a> {
         self.split
     }
 
+    /// Gives the part that stands for each tensor.
+    fn add_images(&mut self, nodes: &[u32], images: Range<usize>) -> HashMap<TensorId, TensorId> {
+        let (original, mut parts) = (self.original, HashMap::new());
+        for &index in nodes {
+            let Node { op, mut inputs, outputs, .. } = original.nodes[index as usize].clone();
+            for input in inputs.iter_mut().flatten().filter(|id| original[**id].constant.is_none()) {
+                let (whole, rows) = (*input, 0..original[*input].info.shape[1]);
+                *input = *parts.entry(whole).or_insert_with(|| self.slice(index, whole, images.clone(), rows));
+            }
+            let part = self.part_like(outputs[0], images.len(), original[outputs[0]].info.shape[1]);
+            self.add(index, op, inputs, vec![part]);
+            parts.insert(outputs[0], part);
+        }
+        parts
+    }
+
     fn add_strip(&mut self, segment: &Segment<'_>, image: usize, [strip, strips]: [usize; 2]) -> TensorId {
         let needed = segment.rows_needed(strip, strips).expect("the plan checked every strip");
         let mut parts = HashMap::<TensorId, Part>::new();
@@ -48,8 +75,8 @@ impl<'a> Rewriter<'a> {
             for (_, input) in inputs.iter_mut().enumerate().filter(|(port, _)| reach.is_image(*port)) {
                 *input = input.map(|id| match parts.get(&id) {
                     Some((part, own)) if *own == read => *part,
-                    Some((part, own)) => self.slice(index, *part, 0, read.start - own.start..read.end - own.start),
-                    None => self.slice(index, id, image, read.clone()),
+                    Some((part, own)) => self.slice(index, *part, 0..1, read.start - own.start..read.end - own.start),
+                    None => self.slice(index, id, image..image + 1, read.clone()),
                 });
             }
             match &mut op {
@@ -59,17 +86,17 @@ impl<'a> Rewriter<'a> {
                 Op::Pad { before, after, .. } => [before[1], after[1]] = padding,
                 _ => {}
             }
-            let part = self.rows_like(outputs[0], rows.len());
+            let part = self.part_like(outputs[0], 1, rows.len());
             self.add(index, op, inputs, vec![part]);
             parts.insert(outputs[0], (part, rows));
         }
         parts[&segment.output()].0
     }
 
-    fn slice(&mut self, origin: u32, whole: TensorId, image: usize, rows: Range<usize>) -> TensorId {
-        let part = self.rows_like(whole, rows.len());
+    fn slice(&mut self, origin: u32, whole: TensorId, images: Range<usize>, rows: Range<usize>) -> TensorId {
+        let part = self.part_like(whole, images.len(), rows.len());
         let op = Op::Slice {
-            starts: vec![image, rows.start, 0, 0],
+            starts: vec![images.start, rows.start, 0, 0],
             steps: vec![1; 4],
             shape: self.split.graph[part].info.shape,
         };
@@ -77,9 +104,9 @@ impl<'a> Rewriter<'a> {
         part
     }
 
-    fn rows_like(&mut self, whole: TensorId, rows: usize) -> TensorId {
+    fn part_like(&mut self, whole: TensorId, images: usize, rows: usize) -> TensorId {
         let mut info = self.split.graph[whole].info.clone();
-        (info.shape[0], info.shape[1]) = (1, rows);
+        (info.shape[0], info.shape[1]) = (images, rows);
         self.split.graph.tensors.push(GraphTensor { info, constant: None });
         TensorId(self.split.graph.tensors.len() as u32 - 1)
     }
