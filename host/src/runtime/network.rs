@@ -33,6 +33,8 @@ pub(super) struct Network {
     /// How many the optimizer has made.
     pub(super) rewrites: AtomicUsize,
     pub(super) evaluator: Evaluator,
+    /// Present if the stage that was compiled at load is the whole model.
+    output_infos: Option<Vec<TensorInfo>>,
     stages: Mutex<HashMap<StageStart, Recent<Arc<Stage>>>>,
 }
 
@@ -42,7 +44,7 @@ type StageStart = (usize, usize);
 impl LoadedNetwork {
     pub(super) fn new(runtime: &Runtime, model: &Model, options: &LoadOptions) -> Result<Self> {
         let backends = pin(runtime, model, open_backends(runtime, &options.backends)?, &options.pins)?;
-        let network = Network {
+        let mut network = Network {
             runtime: runtime.clone(),
             model: model.clone(),
             evaluator: Evaluator::new(runtime, &backends.devices, &options.limits),
@@ -50,11 +52,12 @@ impl LoadedNetwork {
             options: options.clone(),
             backends,
             rewrites: AtomicUsize::new(0),
+            output_infos: None,
             stages: Mutex::default(),
         };
         let default_shapes = || model.inputs().iter().map(|input| input.default_shape).collect();
         if let Some(shapes) = options.input_shapes.clone().or_else(default_shapes) {
-            network.prepare(&shapes)?;
+            network.output_infos = network.prepare(&shapes)?;
         }
         Ok(Self(Arc::new(network)))
     }
@@ -62,6 +65,14 @@ impl LoadedNetwork {
     /// The model that was loaded.
     pub fn model(&self) -> &Model {
         &self.0.model
+    }
+
+    /// The outputs' types and shapes, for inputs of the shapes that it was loaded with.
+    ///
+    /// They are known if loading compiled the whole model. An open input dimension, control flow, or a shape that
+    /// depends on data leaves them to a run.
+    pub fn output_infos(&self) -> Option<&[TensorInfo]> {
+        self.0.output_infos.as_deref()
     }
 
     /// Memory for one thread's runs. Reusing it keeps recurrent state, and spares warm runs any allocation.
@@ -113,8 +124,8 @@ impl Network {
         Error::Unsupported { nodes, suggestions: unlisted.map(|info| info.id.clone()).collect() }
     }
 
-    /// Compiles the first stage for inputs of these shapes.
-    fn prepare(&self, shapes: &[Shape]) -> Result<()> {
+    /// Compiles the first stage for inputs of these shapes, and describes the outputs if it is the only one.
+    fn prepare(&self, shapes: &[Shape]) -> Result<Option<Vec<TensorInfo>>> {
         let inputs = self.model.inputs();
         check_input_count(inputs, shapes.len())?;
         let infos: Vec<_> =
@@ -123,11 +134,12 @@ impl Network {
         let mut frame = Frame::new(&self.model);
         frame.begin(&self.model.0)?;
         let values = frame.values_without_inputs(&self.model.0, &infos);
-        if self.stage(&values, 0)?.end == 0 {
+        let stage = self.stage(&values, 0)?;
+        if stage.end == 0 {
             // The very first step needs data or is control flow. An empty stage would suit every run, and never advance.
             self.stages.lock().unwrap_or_else(PoisonError::into_inner).clear();
         }
-        Ok(())
+        Ok((stage.end == values.body.steps.len()).then(|| stage.final_infos(&values)))
     }
 }
 

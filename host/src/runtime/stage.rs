@@ -1,5 +1,6 @@
 //! A compiled run of steps, and the conditions under which it can be used again.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use armnn_plugin_api::{Constant, GraphTensor, TensorInfo};
@@ -49,6 +50,15 @@ impl Stage {
                 && *value.shape == guard.info.shape
                 && guard.data.as_ref().is_none_or(same_data)
         })
+    }
+
+    /// The types of the model's outputs, for its last stage.
+    pub(super) fn final_infos(&self, values: &Values<'_>) -> Vec<TensorInfo> {
+        let computed = self.outputs.iter().map(|(value, info)| (value, info));
+        let own: HashMap<_, _> =
+            computed.chain(self.constants.iter().map(|(value, tensor)| (value, &tensor.info))).collect();
+        let info = |output| own.get(output).map_or_else(|| values.get(*output).info(), |&info| info.clone());
+        values.body.outputs.iter().map(info).collect()
     }
 }
 

@@ -41,6 +41,26 @@ fn a_shape_can_depend_on_the_input_and_on_its_data() {
 }
 
 #[test]
+fn outputs_are_described_at_load_unless_data_decides_them() {
+    let described = |repeats_by_data: bool, options: LoadOptions| {
+        let mut model = ModelBuilder::new();
+        let x = vector(&mut model);
+        let fixed =
+            model.constant("fixed", TensorInfo::new(DataType::U8, [2]), Constant::from_slice(&[1u8, 2])).unwrap();
+        let y = model.lower(Operation::new("repeat", "Tile", [x], 2), move |graph| {
+            let (x, count) = (graph.input(0)?, if repeats_by_data { graph.integers(0)?[0] } else { 4 });
+            Ok(vec![graph.tile(x, &[count as usize])?, graph.scalar(DataType::F32, 1.0)?])
+        });
+        let model = model.finish([("computed", y[0]), ("folded", y[1]), ("input", x), ("constant", fixed)]);
+        let network = builder().build().unwrap().load_with(&model, &options).unwrap();
+        network.output_infos().map(|infos| infos.iter().map(TensorInfo::to_string).collect::<Vec<_>>())
+    };
+    let shaped = || LoadOptions::default().input_shapes([[3].into()]);
+    assert_eq!(described(false, shaped()).unwrap(), ["int32[12]", "f32[]", "int32[3]", "uint8[2]"]);
+    assert_eq!([described(true, shaped()), described(false, LoadOptions::default())], [None, None]);
+}
+
+#[test]
 fn a_loop_can_grow_its_values() {
     let part = |doubles: bool| {
         let mut model = ModelBuilder::new();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 
 use anyhow::{Result, bail};
-use armnn::{Error, ImportError, LoadOptions, Model, Placement, Refusal, Runtime, UnsupportedNode};
+use armnn::{Error, ImportError, LoadOptions, Model, Placement, Refusal, Runtime, Tensor, UnsupportedNode};
 use serde::Serialize;
 
 use crate::args::ModelArgs;
@@ -31,7 +31,7 @@ struct Report {
 #[derive(Serialize)]
 struct Port {
     name: String,
-    /// Null for an output of a model that has not run.
+    /// Null for an output of a model that cannot run.
     r#type: Option<String>,
 }
 
@@ -79,7 +79,7 @@ impl Node {
 }
 
 impl Report {
-    /// Fills in as much as the model allows. It runs once, since that is what compiles its later stages.
+    /// Fills in as much as the model allows. One that has later stages runs once, since that is what compiles them.
     fn study(&mut self, args: &ModelArgs, runtime: &Runtime, model: &Model, options: LoadOptions) -> Result<()> {
         let describe = |input: &armnn::model::Input| {
             input.element.quantization.as_ref().map_or(input.to_string(), |mapping| format!("{input}, {mapping}"))
@@ -98,15 +98,14 @@ impl Report {
         let sets = InputSets::new(model, &args.inputs)?;
         let inputs = if sets.files(0).is_empty() { sets.zeros(Some(1)) } else { sets.read(0) }?;
         let network = runtime.load_with(model, &options.input_shapes(inputs.iter().map(|input| input.info().shape)))?;
-        let outputs = network.run(&views(&inputs));
+        let run = || network.run(&views(&inputs)).map(|outputs| outputs.iter().map(Tensor::info).cloned().collect());
+        let outputs = network.output_infos().map_or_else(run, |infos| Ok(infos.to_vec()));
         network.placements().iter().for_each(|placement| self.add(placement));
         self.arena_bytes = network.summary().arena_bytes;
         match outputs {
-            Ok(outputs) => self
-                .outputs
-                .iter_mut()
-                .zip(outputs)
-                .for_each(|(port, tensor)| port.r#type = Some(tensor.info().to_string())),
+            Ok(infos) => {
+                self.outputs.iter_mut().zip(infos).for_each(|(port, info)| port.r#type = Some(info.to_string()))
+            }
             Err(error @ Error::Unsupported { .. }) => return Err(error.into()),
             Err(error) => {
                 note(format_args!("a run failed, so later stages may be missing; -d gives other inputs: {error}"))
