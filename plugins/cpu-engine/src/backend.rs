@@ -15,7 +15,7 @@ pub type Opener = fn(&Host, &Options) -> Opened;
 /// An option that every architecture has.
 pub const CACHE_OPTION: OptionInfo = OptionInfo::new(
     "cache-kib",
-    "each core's second cache: larger images are cut into strips, or fetched ahead; 0 does neither",
+    "each core's second cache: larger images and batches go in pieces, or are fetched ahead; 0 does neither",
 );
 
 /// A family of processors.

@@ -84,7 +84,7 @@ impl<'a> Chain<'a> {
             previous = Some(node.node().outputs[0]);
             links.push(Link { local, operands, size: node.output(0).data_type().size() });
         }
-        Step { label, nodes, inputs, outputs, workload: Box::new(Runner::new(links, count, threads)) }
+        Step::new(label, nodes, inputs, outputs, Box::new(Runner::new(links, count, threads)))
     }
 }
 

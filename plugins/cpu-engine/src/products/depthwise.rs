@@ -9,12 +9,13 @@ use armnn_plugin_api::sdk::{Call, Inputs, Result, Workload};
 use armnn_plugin_api::{AlignedBuffer, DataType};
 use bytemuck::{cast_slice, cast_slice_mut};
 
+use super::depthwise_weights::pack;
 use super::describe::{Axis, Product};
 use super::filters::{Filters, Pixels, choose_unit};
 use super::finish::{Block, Finish, Fusion, starts};
 use super::pack::{Panel, totals};
 use super::{CACHED_BYTES, Context, port, within};
-use crate::kernels::{self, Ahead, DepthwiseRows, Epilogue, Kernels, LaneRow, TILE_ROWS, TILE_WIDTH, place};
+use crate::kernels::{self, Ahead, DepthwiseRows, Epilogue, Kernels, LaneRow, TILE_ROWS, TILE_WIDTH};
 use crate::parallel::{Room, Scratch, Shared, for_each_task, share, task_count};
 
 /// What the ring may take of the first cache.
@@ -26,7 +27,6 @@ pub(super) struct Depthwise {
     batch: usize,
     filters: usize,
     slices: Vec<Panel>,
-    /// For each slice, the starts of its sums and then its weights.
     weights: AlignedBuffer,
     ring: Ring,
     feed: Feed,
@@ -384,46 +384,4 @@ impl Ring {
         let chunk = ((RING_BYTES / 4 / pitch).saturating_sub(down.span(1)) / down.stride + 1).min(down.output);
         Self { slots: down.span(chunk).min(down.input), pitch, chunk, step, window }
     }
-}
-
-/// Gives the weight of a tap and a filter, as a float or as a centred integer.
-pub(super) fn weight_bits<'a>(product: &Product<'_>, data: &'a [u8]) -> impl Fn(usize, usize) -> u32 + use<'a> {
-    let mappings: Vec<_> = (0..product.filters()).map(|filter| product.filter_mapping(filter)).collect();
-    let (data_type, is_float) = (product.weights().0.data_type(), product.is_float());
-    move |tap, filter| {
-        let (index, (scale, zero_point)) = (tap * mappings.len() + filter, mappings[filter]);
-        let centred = match data_type {
-            DataType::F32 => return cast_slice(data)[index],
-            DataType::I8 => i32::from(data[index] as i8) - zero_point,
-            _ => i32::from(data[index]) - zero_point,
-        };
-        if is_float { (centred as f32 * scale).to_bits() } else { centred as u32 }
-    }
-}
-
-fn pack(
-    product: &Product<'_>,
-    kernel: &dyn kernels::Depthwise,
-    slices: &[Panel],
-    starts: &[u32],
-    data: &[u8],
-) -> Result<AlignedBuffer> {
-    let [down, across] = product.passes[0].axes;
-    let (size, planar_lanes) = (kernel.layout().weight_size, kernel.is_planar().then_some(kernel.layout().lanes));
-    let (group, vector_bytes) = (4 / size, 4 * slices[0].width);
-    let slice_bytes = (1 + down.taps * across.taps.div_ceil(group)) * vector_bytes;
-    let weight_of = weight_bits(product, data);
-    let mut packed = AlignedBuffer::zeroed(slices.len() * slice_bytes)?;
-    for (slice, target) in slices.iter().zip(packed.chunks_mut(slice_bytes)) {
-        for (channel, filter) in slice.filters.clone().enumerate() {
-            cast_slice_mut(target)[channel] = starts[filter];
-            for (row, column) in (0..down.taps).flat_map(|row| (0..across.taps).map(move |column| (row, column))) {
-                let vector = 1 + row * across.taps.div_ceil(group) + column / group;
-                let weight = weight_of(row * across.taps + column, filter);
-                let start = vector * vector_bytes + size * place(channel, column % group, group, planar_lanes);
-                target[start..][..size].copy_from_slice(&weight.to_le_bytes()[..size]);
-            }
-        }
-    }
-    Ok(packed)
 }

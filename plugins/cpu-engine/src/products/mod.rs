@@ -3,6 +3,7 @@
 mod cache;
 mod conv;
 mod depthwise;
+mod depthwise_weights;
 mod describe;
 mod filters;
 mod finish;
@@ -128,9 +129,7 @@ pub(crate) fn schedule<S: Simd>(
     let mut inputs = [producer.as_ref().map_or(input, |first| first.input), None, None, residual, gate];
     let mut before = |label: &str, input, sizes: &[usize], workload| -> Result<Vec<TensorId>> {
         let outputs: Vec<_> = sizes.iter().map(|&bytes| builder.temporary(bytes)).collect();
-        let step =
-            Step { label: label.into(), nodes: nodes.clone(), inputs: vec![input], outputs: outputs.clone(), workload };
-        builder.push(step).map(|()| outputs)
+        builder.push(Step::new(label, nodes.clone(), vec![input], outputs.clone(), workload)).map(|()| outputs)
     };
     if let Op::MatMul { transpose_a: true, .. } = node.op() {
         let workload = movement::transpose_matrices(node.input(0), &context.kernels.stage);
@@ -165,7 +164,7 @@ pub(crate) fn schedule<S: Simd>(
         label = format!("Conv + {label}");
         nodes.splice(0..0, first.nodes.into_iter().map(origin));
     }
-    builder.push(Step { label, nodes, inputs: inputs.into(), outputs: vec![output], workload })
+    builder.push(Step::new(label, nodes, inputs.into(), vec![output], workload))
 }
 
 /// The size of all the sets of weights when packed, and the workload that packs them.

@@ -7,7 +7,7 @@ use armnn_plugin_api::sdk::{Call, Result, Workload};
 use armnn_plugin_api::{AlignedBuffer, DataType};
 use bytemuck::cast_slice;
 
-use super::depthwise::weight_bits;
+use super::depthwise_weights::weight_bits;
 use super::describe::{Axis, Product};
 use super::finish::{Fusion, byte_channels, starts};
 use super::pack::totals;
