@@ -25,6 +25,7 @@ const GUARD_BYTES: usize = 4 * ALIGNMENT;
 
 /// The backend to check.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Subject {
     /// One that is found as `armnn-run` would find it.
     Backend(String),
@@ -34,6 +35,7 @@ pub enum Subject {
 
 /// How a case ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Outcome {
     /// The backend ran it, rightly.
     Passed,

@@ -12,9 +12,17 @@ pub const ALIGNMENT: usize = 64;
 /// The system had no memory to give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("cannot allocate {bytes} bytes")]
+#[non_exhaustive]
 pub struct AllocationError {
     /// The size that was asked for.
     pub bytes: usize,
+}
+
+impl AllocationError {
+    /// A request for so many bytes failed.
+    pub fn new(bytes: usize) -> Self {
+        Self { bytes }
+    }
 }
 
 /// Bytes on the heap, aligned to [`ALIGNMENT`].

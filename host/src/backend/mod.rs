@@ -41,6 +41,7 @@ pub struct OptionInfo {
 
 /// Where a backend's code is.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Source {
     /// Linked into the program.
     BuiltIn,

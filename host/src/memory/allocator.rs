@@ -27,7 +27,7 @@ impl Arena {
 
     /// So many aligned bytes, with unspecified contents.
     pub(crate) fn get(&mut self, bytes: usize) -> Result<&mut [u8]> {
-        let error = AllocationError { bytes };
+        let error = AllocationError::new(bytes);
         if self.memory.as_ref().is_none_or(|memory| memory.len() < bytes) {
             // Free first, so that the two never exist together.
             self.memory = None;

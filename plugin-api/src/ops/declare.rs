@@ -4,6 +4,7 @@ use super::AttributeValue;
 
 /// Whether a node must connect a [`Port`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Presence {
     /// Exactly one tensor.
     Required,

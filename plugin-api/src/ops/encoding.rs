@@ -6,6 +6,8 @@ use super::{Bounds, Window};
 use crate::Shape;
 
 /// An attribute as it crosses the ABI. A single number, flag or enum value is a list of one.
+///
+/// There will be no further kind: whatever else an attribute holds crosses as bytes.
 #[derive(Clone, Debug)]
 pub enum AttributeValue {
     /// Counts, axes, flags and enum values.

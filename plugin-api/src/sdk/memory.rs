@@ -42,6 +42,7 @@ pub enum ExternalMemory {
 }
 
 /// Where a tensor lies in a device's memory.
+#[non_exhaustive]
 pub struct Part<'a, B> {
     /// The buffer.
     pub buffer: &'a B,
@@ -99,8 +100,9 @@ pub unsafe trait SharingFactory: Factory {
     }
 }
 
-/// The ways in which a factory can spare a copy.
+/// The ways in which a factory can spare a copy. Start from the default, which is none.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Abilities {
     /// The sources that it imports.
     pub imports: Vec<MemorySource>,

@@ -170,6 +170,7 @@ fn operator_constants() -> String {
                     Presence::Required => "",
                     Presence::Optional => " /* optional */",
                     Presence::Repeated => " /* any number */",
+                    other => panic!("the header has no note for {other:?}"),
                 };
                 lines +=
                     &format!("#define {} {place}u{note}\n", name(role, if port.name == role { "" } else { port.name }));

@@ -102,7 +102,10 @@ unsafe impl SharingFactory for Memory {
             Self::DmaBuf => (vec![MemorySource::DmaBuf], vec![MemorySource::DmaBuf]),
             _ => (vec![], vec![]),
         };
-        Abilities { imports, exports, maps: *self == Self::Map, alignment: ALIGNMENT }
+        let mut abilities = Abilities::default();
+        (abilities.imports, abilities.exports) = (imports, exports);
+        (abilities.maps, abilities.alignment) = (*self == Self::Map, ALIGNMENT);
+        abilities
     }
 
     fn import(&self, memory: ExternalMemory) -> Result<Block> {

@@ -11,12 +11,8 @@ use crate::interpreter;
 pub(crate) fn schedule(graph: &Subgraph, block: &Block) -> Result<Schedule> {
     let (mut builder, mut places) = (ScheduleBuilder::new(graph), HashMap::new());
     let bytes = |tensor: &Tensor| tensor.shape.element_count() * size_of::<f64>();
-    let step = |label: &str, nodes, inputs, output, workload: Box<dyn Workload>| Step {
-        label: label.into(),
-        nodes,
-        inputs,
-        outputs: vec![output],
-        workload,
+    let step = |label: &str, nodes, inputs, output, workload: Box<dyn Workload>| {
+        Step::new(label, nodes, inputs, vec![output], workload)
     };
     for (&index, &source) in block.inputs.iter().zip(&graph.inputs) {
         let (kind, place) = (block.tensors[index].kind, builder.temporary(bytes(&block.tensors[index])));

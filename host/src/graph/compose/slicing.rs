@@ -6,6 +6,7 @@ use super::{GraphBuilder, Result, ensure};
 
 /// One item of an index, as in NumPy's `x[1:-1:2, 3, None, ...]`. A negative position counts from the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SliceItem {
     /// Every `step`th cell from `start` up to `end`, as far as the axis goes.
     Range {

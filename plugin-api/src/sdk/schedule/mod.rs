@@ -27,6 +27,7 @@ impl<F: Fn(Call<'_>) -> Result<()> + Send + Sync + 'static> Workload for F {
 }
 
 /// A workload with the tensors that it reads and writes.
+#[non_exhaustive]
 pub struct Step {
     /// The name of the kernel, for profiles.
     pub label: String,
@@ -41,10 +42,21 @@ pub struct Step {
 }
 
 impl Step {
+    /// A step with these fields.
+    pub fn new(
+        label: impl Into<String>,
+        nodes: Vec<u32>,
+        inputs: Vec<Option<TensorId>>,
+        outputs: Vec<TensorId>,
+        workload: Box<dyn Workload>,
+    ) -> Self {
+        Self { label: label.into(), nodes, inputs, outputs, workload }
+    }
+
     /// Computes the node at `index`, from all of its inputs.
     pub fn for_node(node: NodeRef<'_>, index: u32, workload: Box<dyn Workload>) -> Self {
         let (inputs, outputs) = (node.node().inputs.clone(), node.node().outputs.clone());
-        Self { label: node.op().to_string(), nodes: vec![index], inputs, outputs, workload }
+        Self::new(node.op().to_string(), vec![index], inputs, outputs, workload)
     }
 }
 

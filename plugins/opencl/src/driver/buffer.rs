@@ -89,7 +89,9 @@ impl Factory for Memory {
 // SAFETY: it neither exports nor maps, so it gives the host no address.
 unsafe impl SharingFactory for Memory {
     fn abilities(&self) -> Abilities {
-        Abilities { imports: vec![MemorySource::Malloc], alignment: ALIGNMENT, ..Abilities::default() }
+        let mut abilities = Abilities::default();
+        (abilities.imports, abilities.alignment) = (vec![MemorySource::Malloc], ALIGNMENT);
+        abilities
     }
 
     fn import(&self, memory: ExternalMemory) -> Result<Buffer> {
