@@ -1,6 +1,7 @@
 //! The library, as an application uses it.
 
 mod config;
+mod grouped;
 mod large_images;
 mod memory;
 mod models;

@@ -53,6 +53,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn look_up(self, table: &[u8; 256], bytes: Self::Vector) -> Self::Vector;
     /// `if condition < 0 { a } else { b }`, as integers.
     fn select_negative(self, condition: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// For each lane of `lanes`, the lane of `x` that it numbers.
+    fn permute(self, x: Self::Vector, lanes: Self::Vector) -> Self::Vector;
     /// The lanes of `a` and of `b` in turn.
     fn zip(self, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2];
     /// The first [`LANES`](Self::LANES) bytes, each in a lane.

@@ -5,6 +5,7 @@ mod ahead;
 mod depthwise;
 mod epilogue;
 mod gemm;
+mod grouped;
 mod lanes;
 mod requantize;
 mod sliding;
@@ -20,6 +21,7 @@ pub(crate) use depthwise::{Depthwise, DepthwiseRows, TILE_WIDTH};
 pub use epilogue::{Epilogue, Rescaling};
 pub use gemm::{Gemm, Layout, MatrixUnit, Tiles};
 pub(crate) use gemm::{TILE_ROWS, WIDE_PANEL};
+pub(crate) use grouped::{GROUPED_PIXELS, GROUPED_TAPS, Grouped, GroupedRow};
 pub(crate) use lanes::{LaneRow, place};
 pub(crate) use requantize::Requantize;
 use sliding::Slider;
@@ -52,6 +54,7 @@ pub struct Kernels {
     pub(crate) sliding_floats: Arc<dyn Sliding>,
     pub(crate) sliding_words: Arc<dyn Sliding>,
     pub(crate) sliding_bytes: Option<Arc<dyn Sliding>>,
+    pub(crate) grouped: Arc<dyn Grouped>,
     pub(crate) transforms: Arc<dyn Transforms>,
     pub(crate) requantize: Arc<dyn Requantize>,
     pub(crate) tables: Arc<dyn LookUp>,
@@ -81,6 +84,7 @@ impl Kernels {
             sliding_floats: Arc::new(Slider::<_, 1>(float)),
             sliding_words: Arc::new(Slider(words)),
             sliding_bytes: None,
+            grouped: Arc::new(float.simd()),
             transforms: Arc::new(float.simd()),
             requantize: Arc::new(float.simd()),
             tables: Arc::new(float.simd()),

@@ -7,6 +7,7 @@ mod depthwise_weights;
 mod describe;
 mod filters;
 mod finish;
+mod grouped;
 mod gru;
 mod hybrid;
 mod lstm;
@@ -29,6 +30,7 @@ use conv::Conv;
 use depthwise::Depthwise;
 pub(crate) use describe::Product;
 pub(crate) use finish::Fusion;
+use grouped::Grouped;
 pub(crate) use gru::{GRU_INPUTS, check_gru, gru};
 pub(crate) use lstm::{check_lstm, lstm};
 use slab::Slab;
@@ -152,6 +154,9 @@ pub(crate) fn schedule<S: Simd>(
     } else if let Some(winograd) = Winograd::new(context, &product, &fusion)? {
         label += " (Winograd)";
         Box::new(winograd)
+    } else if let Some(grouped) = Grouped::new(context, &product, &fusion)? {
+        label += " (narrow groups)";
+        Box::new(grouped)
     } else {
         let conv = Conv::new(context, &product, &fusion)?;
         if product.weights().1.is_none() {

@@ -53,6 +53,7 @@ impl Simd for Neon {
         fn add_i16(a: V, b: V) -> V { cast(vaddq_s16(cast(a), cast(b))) }
         fn sub_i16(a: V, b: V) -> V { cast(vsubq_s16(cast(a), cast(b))) }
         fn select_negative(condition: V, a: V, b: V) -> V { vbslq_s32(vcltzq_s32(condition), a, b) }
+        fn permute(x: V, lanes: V) -> V { cast(vqtbl1q_u8(cast(x), cast(vmlaq_n_s32(vdupq_n_s32(0x0302_0100), lanes, 0x0404_0404)))) }
         fn zip(a: V, b: V) -> [V; 2] { [vzip1q_s32(a, b), vzip2q_s32(a, b)] }
         fn prefetch(address: *const u8) -> () { asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags)) }
     }

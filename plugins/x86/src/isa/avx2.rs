@@ -59,6 +59,7 @@ impl Simd for Avx2 {
         fn add_i16(a: V, b: V) -> V { _mm256_add_epi16(a, b) }
         fn sub_i16(a: V, b: V) -> V { _mm256_sub_epi16(a, b) }
         fn select_negative(condition: V, a: V, b: V) -> V { cast(_mm256_blendv_ps(cast(b), cast(a), cast(condition))) }
+        fn permute(x: V, lanes: V) -> V { _mm256_permutevar8x32_epi32(x, lanes) }
         fn zip(a: V, b: V) -> [V; 2] {
             let (low, high) = (_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
             [_mm256_permute2x128_si256::<0x20>(low, high), _mm256_permute2x128_si256::<0x31>(low, high)]

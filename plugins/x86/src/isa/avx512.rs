@@ -81,6 +81,7 @@ impl Simd for Avx512 {
         fn add_i16(a: V, b: V) -> V { _mm512_add_epi16(a, b) }
         fn sub_i16(a: V, b: V) -> V { _mm512_sub_epi16(a, b) }
         fn select_negative(condition: V, a: V, b: V) -> V { _mm512_mask_blend_epi32(_mm512_movepi32_mask(condition), b, a) }
+        fn permute(x: V, lanes: V) -> V { _mm512_permutexvar_epi32(lanes, x) }
         fn zip(a: V, b: V) -> [V; 2] {
             let first = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
             [_mm512_permutex2var_epi32(a, first, b), _mm512_permutex2var_epi32(a, _mm512_add_epi32(first, _mm512_set1_epi32(8)), b)]
