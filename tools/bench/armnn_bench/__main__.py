@@ -123,6 +123,9 @@ def main() -> int:
         raise CaseError("no model matches the filter")
 
     program = ArmnnRun([str(options.armnn_run or build_release())], passed_on)
+    if options.threads == 1:
+        # Cores can differ in speed, and our process would seldom start on the peers' core.
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     if options.layers:
         peaks = measure_peaks()
         print(f"one core's peak: {peaks[0]} GFLOP/s in f32, {peaks[1]} GOP/s in int8")
