@@ -5,6 +5,10 @@ use bytemuck::{bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
 use super::map;
 use crate::simd::Simd;
 
+const MOST_LANES: usize = 16;
+/// A vector from here is negative in some of its first lanes.
+const SIGNS: &[f32] = [[-1.0; MOST_LANES], [0.0; MOST_LANES]].as_flattened();
+
 /// `step` adds a vector to a total, and `join` another total. `padding` must leave a total as it is.
 #[inline(always)]
 fn fold<S: Simd>(
@@ -29,7 +33,13 @@ fn fold<S: Simd>(
     }
     if let rest @ [_, ..] = vectors.remainder() {
         let mut last = [simd.splat(padding.to_bits())];
-        cast_slice_mut(&mut last)[..rest.len()].copy_from_slice(rest);
+        if let Some(start) = values.len().checked_sub(S::LANES) {
+            // A copy of a few values would cost more than all the rest of a short row.
+            let counted = load(&SIGNS[MOST_LANES - S::LANES + rest.len()..]);
+            last[0] = simd.select_negative(counted, last[0], load(&values[start..]));
+        } else {
+            cast_slice_mut(&mut last)[..rest.len()].copy_from_slice(rest);
+        }
         total = step(total, last[0]);
     }
     for _ in 0..S::LANES.ilog2() {
