@@ -7,7 +7,7 @@ use armnn::{DataType, ElementType, Graph, GraphBuilder, Op, ProfileEvent, Tensor
 use crate::support::*;
 
 /// A residual around a depthwise convolution with this window, and then padding and a pool.
-fn graph(element: ElementType, batch: usize, window: Window) -> Graph {
+fn graph(element: ElementType, batch: usize, window: Window, pool: Op) -> Graph {
     let mut b = GraphBuilder::new();
     let x = b.input(TensorInfo::new(element.clone(), [batch, 201, 47, 3])).unwrap();
     let wide = conv(&mut b, x, 2, 20);
@@ -23,9 +23,6 @@ fn graph(element: ElementType, batch: usize, window: Window) -> Graph {
         y = b.binary(Add, y, wide).unwrap();
     }
     let y = b.add(Op::Pad { mode: PadMode::Constant, before: vec![0, 1, 0, 0], after: vec![0, 2, 0, 4] }, [y]).unwrap();
-    let window = vec![Window { stride: 2, pad_before: 1, pad_after: 1, ..Window::new(3) }; 2];
-    let pool =
-        Op::Pool { function: PoolFunction::Average, window, count_padding: true, ceil: false, clamp: Bounds::NONE };
     let y = b.add(pool, [y]).unwrap();
     b.finish([y]).unwrap()
 }
@@ -48,12 +45,23 @@ fn a_small_cache_gives_more_steps_the_same_work_and_the_same_bits() {
         Window { stride: 2, pad_before: 0, ..same },
         Window { dilation: 2, pad_before: 2, pad_after: 2, ..same },
     ];
+    let pool = |function, window, ceil: bool| {
+        let window = vec![Window { stride: 2, ..window }; 2];
+        Op::Pool { function, window, count_padding: !ceil, ceil, clamp: Bounds::NONE }
+    };
+    let pools = [
+        (1, pool(PoolFunction::Average, same, false)),
+        (3, pool(PoolFunction::Average, same, false)),
+        (1, pool(PoolFunction::Max, Window::new(2), true)),
+        (2, pool(PoolFunction::Average, Window::new(4), true)),
+    ];
     for (element, cache) in [(DataType::F32.into(), "160"), (int8(0.05, 3), "96")] {
-        for (batch, window) in [1, 3].into_iter().flat_map(|batch| windows.map(|window| (batch, window))) {
-            let graph = graph(ElementType::clone(&element), batch, window);
+        for ((batch, pool), window) in pools.iter().flat_map(|pool| windows.map(|window| (pool, window))) {
+            let graph = graph(ElementType::clone(&element), *batch, window, pool.clone());
             let input = inputs_for(&graph.clone().into()).remove(0);
             let [(whole, few), (cut, many)] = ["0", cache].map(|cache| profile(&graph, cache, &input));
-            assert!(many.len() > few.len(), "{element}, a batch of {batch}, {window:?}");
+            let pooling_steps = many.iter().filter(|event| event.kernel.starts_with("Pool")).count();
+            assert!(many.len() > few.len() && pooling_steps > 1, "{element}, a batch of {batch}, {window:?}, {pool}");
             let [all, shared] = [&few, &many].map(|events| events.iter().map(|event| event.multiplies).sum::<u64>());
             assert!(all.abs_diff(shared) < many.len() as u64);
             assert!(whole[0].bytes() == cut[0].bytes() && agree(&cut, &plain_result(&graph)));

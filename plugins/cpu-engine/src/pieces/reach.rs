@@ -33,7 +33,9 @@ impl Reach {
             Op::Conv { .. } if may_use_winograd(node) => None,
             Op::Conv { ref window, hybrid: Hybrid::Off, .. }
             | Op::DepthwiseConv { ref window, hybrid: Hybrid::Off, .. }
-            | Op::Pool { ref window, ceil: false, .. } => first_alone(window[0]),
+            // A strip is padded for the last window of `ceil`, which a mean must not count.
+            | Op::Pool { ref window, ceil: false, .. }
+            | Op::Pool { ref window, count_padding: false, .. } => first_alone(window[0]),
             Op::Pad { mode: PadMode::Constant, ref before, .. } => {
                 first_alone(Window { pad_before: before[1], ..Window::new(1) })
             }
