@@ -1,5 +1,7 @@
 //! The library, as an application uses it.
 
+#[cfg(target_arch = "x86_64")]
+mod clipped;
 mod config;
 mod grouped;
 mod large_images;

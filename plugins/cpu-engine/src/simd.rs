@@ -207,6 +207,27 @@ pub trait Dot: Copy + Send + Sync + 'static {
         weights: *const Self::Weight,
         len: usize,
     );
+
+    /// Adds what [`accumulate`](Self::accumulate) has left out of a whole run, which it may have taken in several calls.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    unsafe fn complete<const ROWS: usize, const VECTORS: usize>(
+        self,
+        _sums: &mut [[Vector<Self>; VECTORS]; ROWS],
+        _rows: [*const Self::Input; ROWS],
+        _weights: *const Self::Weight,
+        _len: usize,
+    ) {
+    }
+}
+
+/// A [`Dot`] of four bytes at a time that adds each pair of products in 16 bits. It is exact only if the two inputs of every
+/// pair add up to 255 or less.
+pub trait SaturatingDot: Dot<Input = u8, Weight = i8> {
+    /// Lowers the second byte of each pair as far as that needs. Also gives a bit for each lane that changed.
+    fn clip(self, inputs: Vector<Self>) -> (Vector<Self>, u32);
 }
 
 /// A [`Dot`] that has a form without broadcasts, as depthwise convolution needs.

@@ -81,8 +81,8 @@ pub trait Gemm: Send + Sync {
     unsafe fn multiply(&self, tiles: &Tiles<'_>);
 }
 
-/// A [`Gemm`] that adds outer products, and so reads its rows in an order of its own. They are gathered once for all the
-/// panels. Its [`multiply`](Gemm::multiply) then takes what was gathered as the input, and only counts the sources and runs.
+/// A [`Gemm`] that reads its rows in a form of its own, as one that adds outer products must. They are gathered once for all
+/// the panels. Its [`multiply`](Gemm::multiply) then takes what was gathered as the input, and only counts the sources and runs.
 pub trait MatrixUnit: Gemm {
     /// The rows that it multiplies at once.
     fn tile_rows(&self) -> usize;
@@ -189,7 +189,9 @@ unsafe fn plain_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, ti
                     std::hint::assert_unchecked(run_len >= D::STEP);
                     let mut sums = [start.cast::<[Vector<D>; VECTORS]>().read_unaligned(); ROWS];
                     dot.rearrange(&mut sums);
-                    dot.accumulate(&mut sums, array::from_fn(|row| input.add(sources[row])), weights.cast(), run_len);
+                    let rows = array::from_fn(|row| input.add(sources[row]));
+                    dot.accumulate(&mut sums, rows, weights.cast(), run_len);
+                    dot.complete(&mut sums, rows, weights.cast(), run_len);
                     dot.rearrange(&mut sums);
                     let tile = Tile { simd: dot.simd(), sums, output, targets, columns };
                     store::<D, ROWS, VECTORS>(tile, Epilogue { residual: std::ptr::null(), ..epilogue });
@@ -246,6 +248,8 @@ unsafe fn any_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tile
                             dot.accumulate(&mut sums, array::from_fn(|row| from.add(sources[row])), weights, len);
                             (weights, from, left) = (weights.add(len * width), from.add(len), left - len);
                         }
+                        let rows = array::from_fn(|row| input.cast::<D::Input>().wrapping_add(run + sources[row]));
+                        dot.complete(&mut sums, rows, weights.wrapping_sub(run_len * width), run_len);
                     }
                     dot.rearrange(&mut sums);
                     store::<D, ROWS, VECTORS>(Tile { simd, sums, output, targets, columns }, epilogue);

@@ -2,6 +2,7 @@
 //! compiled only once for all instruction sets.
 
 mod ahead;
+mod clipped;
 mod depthwise;
 mod epilogue;
 mod gemm;
@@ -17,6 +18,8 @@ mod wide;
 use std::sync::Arc;
 
 pub use ahead::Ahead;
+use clipped::Clipped;
+pub(crate) use clipped::MOST_CLIPPED_DEPTH;
 pub(crate) use depthwise::{Depthwise, DepthwiseRows, TILE_WIDTH};
 pub use epilogue::{Epilogue, Rescaling};
 pub use gemm::{Gemm, Layout, MatrixUnit, Tiles};
@@ -30,7 +33,7 @@ pub(crate) use stage::{Stage, interleave};
 pub(crate) use transforms::{Form, Patch, Tile, Transforms};
 pub(crate) use wide::{Narrow, Rows, Wide};
 
-use crate::simd::{ChannelDot, Dot, LaneDot, LookUp, Simd};
+use crate::simd::{ChannelDot, Dot, LaneDot, LookUp, SaturatingDot, Simd};
 
 /// The kernels of one processor.
 #[derive(Clone)]
@@ -47,6 +50,8 @@ pub struct Kernels {
     pub(crate) compact_words: Arc<dyn Gemm>,
     /// 8 bits by int8, where the processor has such products.
     pub(crate) bytes: Option<Arc<dyn Gemm>>,
+    /// uint8 by int8, where such products saturate. It is quick for inputs that are mostly small.
+    pub(crate) clipped: Option<Arc<dyn MatrixUnit>>,
     /// Each takes the larger products of the kernel above that has the same types.
     pub(crate) units: Vec<Arc<dyn MatrixUnit>>,
     pub(crate) float_depthwise: Arc<dyn Depthwise>,
@@ -78,6 +83,7 @@ impl Kernels {
             words: Arc::new(words),
             compact_words: Arc::new(compact_words),
             bytes: None,
+            clipped: None,
             units: Vec::new(),
             float_depthwise: Arc::new(float),
             word_depthwise: Arc::new(words),
@@ -101,6 +107,11 @@ impl Kernels {
     /// Adds such a product for depthwise convolutions.
     pub fn with_byte_lanes(self, bytes: impl ChannelDot<4, Weight = i8>) -> Self {
         Self { sliding_bytes: Some(Arc::new(Slider(bytes))), ..self }
+    }
+
+    /// Adds a product of bytes that saturates. The engine makes it exact.
+    pub fn with_saturating_bytes(self, bytes: impl SaturatingDot) -> Self {
+        Self { clipped: Some(Arc::new(Clipped(bytes))), ..self }
     }
 
     /// Adds a matrix unit for one pair of types.

@@ -95,7 +95,7 @@ impl Sweep {
         // Weights that do not stay in cache are fetched once for each band, so the bands are then large.
         // So they are for a matrix unit, which reads from the second cache and is slow to start.
         let weight_bytes = filters.packing.bytes();
-        let is_large = weight_bytes > CACHED_BYTES / 2 || filters.unit.is_some();
+        let is_large = weight_bytes > CACHED_BYTES / 2 || (filters.unit.is_some() && !filters.clips);
         let (budget, least_pixels) = if is_large { (CACHED_BYTES, 2 * BLOCK) } else { (SMALL_BAND, BLOCK / 2) };
         let per_row = source.band_bytes(2) - source.band_bytes(1);
         let overlap = pass.axes[0].span(1).saturating_sub(pass.axes[0].stride);

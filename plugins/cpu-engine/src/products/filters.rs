@@ -11,8 +11,8 @@ use super::cache::Packed;
 use super::describe::{Pass, Product};
 use super::finish::starts;
 use super::pack::{Packing, Panel, Totals};
-use super::source::Source;
-use crate::kernels::{Ahead, Epilogue, Gemm, Kernels, Layout, MatrixUnit, TILE_ROWS, Tiles};
+use super::source::{Source, staged_zero};
+use crate::kernels::{Ahead, Epilogue, Gemm, Kernels, Layout, MOST_CLIPPED_DEPTH, MatrixUnit, TILE_ROWS, Tiles};
 
 /// The most pixels that one call takes. Their sums stay in the first cache until they are finished.
 pub(super) const BLOCK: usize = 16 * TILE_ROWS;
@@ -23,6 +23,8 @@ pub(super) struct Filters {
     pub(super) gemm: Arc<dyn Gemm>,
     /// The same kernel, if its pixels must be gathered first.
     pub(super) unit: Option<Arc<dyn MatrixUnit>>,
+    /// Whether they are gathered in order to be clipped.
+    pub(super) clips: bool,
     pub(super) packing: Packing,
     /// Absent where the weights are not constant, and an earlier step packs them.
     constant: Option<Arc<Packed>>,
@@ -68,11 +70,31 @@ pub(super) fn choose_unit<'a>(
     pixels: usize,
 ) -> Option<&'a Arc<dyn MatrixUnit>> {
     let types = |layout: Layout| (layout.input_size, layout.unsigned_input, layout.weight_size);
-    // Every panel must read the same whole rows, and there must be enough of both to pay for gathering them.
-    let shares_rows = pass.weights.groups == 1 && !pass.weights.taps.is_empty() && !product.is_wide();
     let pays = pixels >= 4 && product.filters() > kernels.lanes;
-    let mut units = kernels.units.iter().filter(|_| shares_rows && pays);
+    let mut units = kernels.units.iter().filter(|_| can_gather(product, pass) && pays);
     units.find(|unit| types(unit.layout()) == types(choose_gemm(kernels, product, pixels).layout()))
+}
+
+/// The kernel that clips its inputs, if they are likely to be small. It is exact for large ones too, but slower than words.
+fn choose_clipped<'a>(
+    kernels: &'a Kernels,
+    product: &Product<'_>,
+    pass: &Pass,
+    pixels: usize,
+) -> Option<&'a Arc<dyn MatrixUnit>> {
+    let (unit, view) = (kernels.clipped.as_ref()?, &pass.weights);
+    // A low zero point is the mark of a ReLU or its like. Where the result is raw sums, the true one may be yet to come.
+    let is_bytes = product.source().0.size() == 1 && product.node.output(0).data_type().size() == 1;
+    let is_small = is_bytes && staged_zero(unit.layout(), product.source()) < 48;
+    let has_weights = product.has_int8_weights() && product.weights().1.is_some();
+    let fits = can_gather(product, pass) && view.taps.len() * view.depth <= MOST_CLIPPED_DEPTH;
+    let pays = pixels >= 4 && view.filters >= 64 && view.depth >= 128;
+    (is_small && has_weights && fits && pays).then_some(unit)
+}
+
+/// Whether every panel reads the same whole rows.
+fn can_gather(product: &Product<'_>, pass: &Pass) -> bool {
+    pass.weights.groups == 1 && !pass.weights.taps.is_empty() && !product.is_wide()
 }
 
 impl Filters {
@@ -85,7 +107,8 @@ impl Filters {
         gated: bool,
     ) -> Result<Self> {
         let (kernels, (info, data), view) = (context.kernels, product.weights(), &pass.weights);
-        let unit = choose_unit(kernels, product, pass, pixels).cloned();
+        let clipped = choose_clipped(kernels, product, pass, pixels);
+        let unit = clipped.or_else(|| choose_unit(kernels, product, pass, pixels)).cloned();
         let gemm = match &unit {
             Some(unit) => unit.clone(),
             None => choose_gemm(kernels, product, pixels).clone(),
@@ -110,6 +133,7 @@ impl Filters {
         Ok(Self {
             gemm,
             unit,
+            clips: clipped.is_some(),
             runs: (0..view.taps.len()).step_by(run_taps).map(run).collect(),
             sum_targets: (0..BLOCK.min(pixels)).map(|pixel| pixel * packing.panels[0].width).collect(),
             starts: AlignedBuffer::copy_of(bytemuck::cast_slice(&Panel::spread(&packing.panels, |f| starts[f])))?,

@@ -163,6 +163,9 @@ pub(crate) fn schedule<S: Simd>(
             let (bytes, workload) = pack_each_run(context, &product, conv.passes[0].filters.packing.clone());
             inputs[port::WEIGHTS] = Some(before("Pack", node.node().inputs[1], &[bytes], workload)?[0]);
         }
+        if conv.passes[0].filters.clips {
+            label += " (clipped pairs)";
+        }
         conv.into_workload()
     };
     if let Some(first) = producer {

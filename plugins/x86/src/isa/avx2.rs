@@ -7,7 +7,7 @@ use armnn_cpu_engine::simd::{Channel, Narrowing, Simd, mode, store_prefix, store
 use armnn_cpu_engine::{intrinsics, token};
 use bytemuck::cast;
 
-use super::dot::PairProducts;
+use super::dot::{BytePairs, PairProducts, WEIGHTS_AHEAD};
 use super::scaler::Scaler;
 
 type V = __m256i;
@@ -186,47 +186,94 @@ fn settled(mut sum: V) -> V {
     sum
 }
 
-/// A whole tile takes all sixteen registers, so the compiler's own loop would keep a sum in memory.
-///
-/// # Safety
-/// As for [`PairProducts::add_tile`].
-#[inline]
-#[target_feature(enable = "avx2")]
-unsafe fn add_tile(sums: &mut [[V; 2]; 6], rows: [*const i16; 6], weights: *const i16, len: usize) {
-    macro_rules! in_assembly {
-        ($($row:ident $left:ident $right:ident)+) => {
+/// Declares the loop of a whole tile. That takes all sixteen registers, so the compiler's own would keep a sum in memory.
+/// `$multiply` turns `word` and the weights `first` and `second` into the terms `product` and `word`.
+macro_rules! tile_loop {
+    ($name:ident: $input:ty, $weight:ty, $multiply:expr $(, $constant:ident)?) => {
+        tile_loop!($name, $input, $weight, $multiply, [$($constant)?] a a0 a1 b b0 b1 c c0 c1 d d0 d1 e e0 e1 f f0 f1);
+    };
+    ($name:ident, $input:ty, $weight:ty, $multiply:expr, [$($constant:ident)?] $($row:ident $left:ident $right:ident)+) => {
+        /// # Safety
+        /// As for [`PairProducts::add_tile`], and `len` must not be 0.
+        #[inline]
+        #[target_feature(enable = "avx2")]
+        unsafe fn $name(sums: &mut [[V; 2]; 6], rows: [*const $input; 6], weights: *const $weight, len: usize) {
             let ([$([$left, $right]),+], [$($row),+]) = (sums, rows);
             // SAFETY: the caller vouches for the rows and the weights, and there is a step.
             unsafe {
                 asm!(
+                    // Each turn takes two steps, so an odd number of them begins half way through one.
+                    "test {bytes}, 4",
+                    "jz 20f",
+                    "sub {weights}, 64",
+                    "sub {done}, 4",
+                    "jmp 21f",
                     ".p2align 5",
-                    "2: vmovdqu {first}, [{weights}]",
-                    "vmovdqu {second}, [{weights} + 32]",
+                    ".irp step, 0, 1",
+                    r"2\step: vmovdqu {first}, [{weights} + 64 * \step]",
+                    r"vmovdqu {second}, [{weights} + 64 * \step + 32]",
+                    r"prefetcht0 [{weights} + 64 * \step + {AHEAD}]",
                     $(
-                        concat!("vpbroadcastd {pair}, dword ptr [{", stringify!($row), "} + 2 * {done}]"),
-                        "vpmaddwd {product}, {pair}, {first}",
-                        "vpmaddwd {pair}, {pair}, {second}",
+                        concat!("vpbroadcastd {word}, dword ptr [{", stringify!($row), r"} + {done} + 4 * \step]"),
+                        $multiply,
                         concat!("vpaddd {", stringify!($left), "}, {", stringify!($left), "}, {product}"),
-                        concat!("vpaddd {", stringify!($right), "}, {", stringify!($right), "}, {pair}"),
+                        concat!("vpaddd {", stringify!($right), "}, {", stringify!($right), "}, {word}"),
                     )+
-                    "add {weights}, 64",
-                    "add {done}, 2",
-                    "cmp {done}, {len}",
-                    "jb 2b",
+                    ".endr",
+                    "sub {weights}, -128",
+                    "add {done}, 8",
+                    "cmp {done}, {bytes}",
+                    "jb 20b",
                     $($row = in(reg) $row, $left = inout(ymm_reg) *$left, $right = inout(ymm_reg) *$right,)+
+                    $(constant = in(reg) &$constant,)?
                     weights = inout(reg) weights => _,
                     done = inout(reg) 0usize => _,
-                    len = in(reg) len,
+                    bytes = in(reg) len * size_of::<$input>(),
+                    AHEAD = const WEIGHTS_AHEAD,
                     first = out(ymm_reg) _,
                     second = out(ymm_reg) _,
-                    pair = out(ymm_reg) _,
+                    word = out(ymm_reg) _,
                     product = out(ymm_reg) _,
                     options(nostack, readonly),
                 );
             }
-        };
+        }
+    };
+}
+
+/// A vector that never straddles two cache lines.
+#[repr(C, align(32))]
+struct Constant([i16; 16]);
+
+static ONES: Constant = Constant([1; 16]);
+
+tile_loop!(add_tile: i16, i16, "vpmaddwd {product}, {word}, {first}; vpmaddwd {word}, {word}, {second}");
+tile_loop!(
+    add_byte_tile: u8,
+    i8,
+    "vpmaddubsw {product}, {word}, {first}; vpmaddubsw {word}, {word}, {second}
+     vpmaddwd {product}, {product}, [{constant}]; vpmaddwd {word}, {word}, [{constant}]",
+    ONES
+);
+
+impl BytePairs for Avx2 {
+    intrinsics! {
+        fn add_byte_pairs(sums: V, inputs: V, weights: V) -> V {
+            settled(_mm256_add_epi32(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(inputs, weights), _mm256_set1_epi16(1))))
+        }
+        fn clip_pairs(inputs: V) -> (V, u32) {
+            let kept = _mm256_min_epu8(inputs, _mm256_xor_si256(_mm256_slli_epi16::<8>(inputs), _mm256_set1_epi8(-1)));
+            (kept, _mm256_movemask_ps(cast(_mm256_cmpeq_epi32(kept, inputs))) as u32 ^ 0xFF)
+        }
     }
-    in_assembly!(a a0 a1 b b0 b1 c c0 c1 d d0 d1 e e0 e1 f f0 f1);
+
+    #[inline(always)]
+    unsafe fn add_byte_tile(self, sums: &mut [V], rows: &[*const u8], weights: *const i8, len: usize) -> bool {
+        let (Ok(sums), Ok(rows), 1..) = (sums.as_chunks_mut().0.try_into(), rows.try_into(), len) else { return false };
+        // SAFETY: `self` proves the instructions, and the caller's promise is the same.
+        unsafe { add_byte_tile(sums, rows, weights, len) };
+        true
+    }
 }
 
 impl PairProducts for Avx2 {

@@ -6,7 +6,7 @@ use armnn_cpu_engine::simd::{Channel, ChannelDot, LookUp, Narrowing, Simd, mode}
 use armnn_cpu_engine::{intrinsics, token};
 use bytemuck::cast;
 
-use super::dot::{Bytes, PairProducts};
+use super::dot::{BytePairs, Bytes, PairProducts};
 use super::scaler::{MOST_FLOAT_SHIFT, Scaler};
 
 type V = __m512i;
@@ -329,3 +329,15 @@ macro_rules! pair_products {
 
 pair_products!(Avx512, |sums, a, b| _mm512_add_epi32(sums, _mm512_madd_epi16(a, b)));
 pair_products!(Vnni, |sums, a, b| _mm512_dpwssd_epi32(sums, a, b));
+
+impl BytePairs for Avx512 {
+    intrinsics! {
+        fn add_byte_pairs(sums: V, inputs: V, weights: V) -> V {
+            _mm512_add_epi32(sums, _mm512_madd_epi16(_mm512_maddubs_epi16(inputs, weights), _mm512_set1_epi16(1)))
+        }
+        fn clip_pairs(inputs: V) -> (V, u32) {
+            let kept = _mm512_min_epu8(inputs, _mm512_xor_si512(_mm512_slli_epi16::<8>(inputs), _mm512_set1_epi8(-1)));
+            (kept, _mm512_cmpneq_epi32_mask(kept, inputs).into())
+        }
+    }
+}

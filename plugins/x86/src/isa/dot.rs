@@ -1,8 +1,9 @@
 //! The inner loops of products. All broadcast 32 bits of a row, and multiply them into every vector of filters.
 
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::marker::PhantomData;
 
-use armnn_cpu_engine::simd::{ChannelDot, Dot, LaneDot, Narrowing, Simd, Vector};
+use armnn_cpu_engine::simd::{ChannelDot, Dot, LaneDot, Narrowing, SaturatingDot, Simd, Vector};
 use bytemuck::Pod;
 
 use super::avx512::{Avx512, Vnni};
@@ -54,31 +55,52 @@ pub(super) trait PairProducts: Copy + Send + Sync + 'static {
 
 type Lanes<P> = <<P as PairProducts>::Simd as Simd>::Vector;
 
+/// How many bytes ahead AVX2's loops ask for their weights. A deep panel does not stay in the first cache.
+pub(super) const WEIGHTS_AHEAD: usize = 512;
+
 /// # Safety
-/// As for [`Dot::accumulate`]. `load` reads vector number `n` of the weights.
+/// As for [`Dot::accumulate`]. `load` reads a vector's worth of weights.
 #[inline(always)]
 unsafe fn broadcast_loop<D: Dot, const ROWS: usize, const VECTORS: usize>(
     dot: D,
     sums: &mut [[Vector<D>; VECTORS]; ROWS],
     rows: [*const D::Input; ROWS],
-    len: usize,
-    load: impl Fn(usize) -> Vector<D>,
+    (weights, len): (*const D::Weight, usize),
+    load: impl Fn(*const D::Weight) -> Vector<D>,
     multiply_add: impl Fn(Vector<D>, Vector<D>, Vector<D>) -> Vector<D>,
 ) {
-    let (simd, mut step) = (dot.simd(), 0);
-    while step < len / D::GROUP {
-        let mut weights = [simd.splat(0); VECTORS];
-        for (vector, weights) in weights.iter_mut().enumerate() {
-            *weights = load(step * VECTORS + vector);
-        }
-        for (sums, row) in sums.iter_mut().zip(rows) {
-            // SAFETY: a group of inputs is 32 bits, and the row has `len` inputs.
-            let inputs = simd.splat(unsafe { row.cast::<u32>().add(step).read_unaligned() });
-            for (sum, weights) in sums.iter_mut().zip(weights) {
-                *sum = multiply_add(*sum, inputs, weights);
+    let (simd, steps, mut step) = (dot.simd(), len / D::GROUP, 0);
+    let vector_at =
+        |step: usize, vector: usize| weights.wrapping_add((step * VECTORS + vector) * D::GROUP * D::Simd::LANES);
+    macro_rules! take_step {
+        () => {
+            let mut weights = [simd.splat(0); VECTORS];
+            for (vector, weights) in weights.iter_mut().enumerate() {
+                *weights = load(vector_at(step, vector));
             }
+            for (sums, row) in sums.iter_mut().zip(rows) {
+                // SAFETY: a group of inputs is 32 bits, and the row has `len` inputs.
+                let inputs = simd.splat(unsafe { row.cast::<u32>().add(step).read_unaligned() });
+                for (sum, weights) in sums.iter_mut().zip(weights) {
+                    *sum = multiply_add(*sum, inputs, weights);
+                }
+            }
+            step += 1;
+        };
+    }
+    if D::Simd::PANEL == 2 && VECTORS == 2 && ROWS > 1 {
+        // These steps are so short that a core which issues four instructions a cycle would be held up by the loop's own.
+        while step + 1 < steps {
+            for next in [step, step + 1] {
+                // SAFETY: it is only a hint.
+                unsafe { _mm_prefetch::<_MM_HINT_T0>(vector_at(next, 0).wrapping_byte_add(WEIGHTS_AHEAD).cast()) };
+            }
+            take_step!();
+            take_step!();
         }
-        step += 1;
+    }
+    while step < steps {
+        take_step!();
     }
 }
 
@@ -106,12 +128,12 @@ impl<S: Simd> Dot for Floats<S> {
     ) {
         // SAFETY: the caller's promise is the same.
         unsafe {
-            let load = |index: usize| weights.cast::<S::Vector>().add(index).read_unaligned();
+            let load = |from: *const Self::Weight| from.cast::<S::Vector>().read_unaligned();
             broadcast_loop(
                 self,
                 sums,
                 rows,
-                len,
+                (weights, len),
                 load,
                 #[inline(always)]
                 |sum, a, b| self.lane_dot(sum, a, b),
@@ -170,10 +192,9 @@ impl<P: PairProducts, W: Pod + Send + Sync> Dot for Words<P, W> {
                 self,
                 sums,
                 rows,
-                len,
+                (weights, len),
                 #[inline(always)]
-                |index| {
-                    let from = weights.add(2 * P::Simd::LANES * index);
+                |from| {
                     if size_of::<W>() == 1 {
                         self.0.load_int8(from.cast())
                     } else {
@@ -247,12 +268,12 @@ impl Dot for Bytes {
     ) {
         // SAFETY: the caller's promise is the same.
         unsafe {
-            let load = |index: usize| weights.cast::<Vector<Self>>().add(index).read_unaligned();
+            let load = |from: *const Self::Weight| from.cast::<Vector<Self>>().read_unaligned();
             broadcast_loop(
                 self,
                 sums,
                 rows,
-                len,
+                (weights, len),
                 load,
                 #[inline(always)]
                 |sum, a, b| self.0.add_quads(sum, a, b),
@@ -265,5 +286,75 @@ impl LaneDot for Bytes {
     #[inline(always)]
     fn lane_dot(self, sums: Vector<Self>, inputs: Vector<Self>, weights: Vector<Self>) -> Vector<Self> {
         self.0.add_quads(sums, inputs, weights)
+    }
+}
+
+/// Instructions that multiply pairs of uint8 by pairs of int8, and saturate each sum to int16.
+pub(super) trait BytePairs: Simd {
+    /// Adds two such sums to each lane.
+    fn add_byte_pairs(self, sums: Self::Vector, inputs: Self::Vector, weights: Self::Vector) -> Self::Vector;
+
+    /// As [`SaturatingDot::clip`].
+    fn clip_pairs(self, inputs: Self::Vector) -> (Self::Vector, u32);
+
+    /// As [`PairProducts::add_tile`].
+    #[inline(always)]
+    unsafe fn add_byte_tile(
+        self,
+        _sums: &mut [Self::Vector],
+        _rows: &[*const u8],
+        _weights: *const i8,
+        _len: usize,
+    ) -> bool {
+        false
+    }
+}
+
+/// As [`Bytes`], without VNNI.
+#[derive(Clone, Copy)]
+pub(super) struct SaturatingBytes<S>(pub(super) S);
+
+impl<S: BytePairs> Dot for SaturatingBytes<S> {
+    type Simd = S;
+    type Input = u8;
+    type Weight = i8;
+    const GROUP: usize = 4;
+
+    #[inline(always)]
+    fn simd(self) -> S {
+        self.0
+    }
+
+    #[inline(always)]
+    unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
+        self,
+        sums: &mut [[S::Vector; VECTORS]; ROWS],
+        rows: [*const u8; ROWS],
+        weights: *const i8,
+        len: usize,
+    ) {
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            if self.0.add_byte_tile(sums.as_flattened_mut(), &rows, weights, len) {
+                return;
+            }
+            let load = |from: *const Self::Weight| from.cast::<S::Vector>().read_unaligned();
+            broadcast_loop(
+                self,
+                sums,
+                rows,
+                (weights, len),
+                load,
+                #[inline(always)]
+                |sum, a, b| self.0.add_byte_pairs(sum, a, b),
+            );
+        }
+    }
+}
+
+impl<S: BytePairs> SaturatingDot for SaturatingBytes<S> {
+    #[inline(always)]
+    fn clip(self, inputs: S::Vector) -> (S::Vector, u32) {
+        self.0.clip_pairs(inputs)
     }
 }

@@ -12,14 +12,14 @@ use armnn_cpu_engine::{Kernels, Opened, engine};
 use armnn_plugin_api::sdk::{Host, Options};
 use avx2::Avx2;
 use avx512::{Avx512, Vbmi, Vnni};
-use dot::{Bytes, Floats, PairProducts, Words};
+use dot::{BytePairs, Bytes, Floats, PairProducts, SaturatingBytes, Words};
 
 pub(crate) fn avx2(host: &Host, _: &Options) -> Opened {
-    Ok(Avx2::detect().map(|simd| engine(simd, kernels(simd), host.threads())))
+    Ok(Avx2::detect().map(|simd| engine(simd, without_vnni(simd), host.threads())))
 }
 
 pub(crate) fn avx512(host: &Host, _: &Options) -> Opened {
-    Ok(Avx512::detect().map(|simd| engine(simd, kernels(simd), host.threads())))
+    Ok(Avx512::detect().map(|simd| engine(simd, without_vnni(simd), host.threads())))
 }
 
 pub(crate) fn vnni(host: &Host, _: &Options) -> Opened {
@@ -30,6 +30,10 @@ pub(crate) fn vnni(host: &Host, _: &Options) -> Opened {
         }
         engine(vnni.simd(), kernels, host.threads())
     }))
+}
+
+fn without_vnni(simd: impl PairProducts + BytePairs) -> Kernels {
+    kernels(simd).with_saturating_bytes(SaturatingBytes(simd))
 }
 
 fn kernels(pairs: impl PairProducts) -> Kernels {

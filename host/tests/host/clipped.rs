@@ -1,0 +1,66 @@
+//! CpuAcc's use of x86's saturating product of bytes gives the reference's bits, however large the inputs are.
+
+use armnn::ops::{Bounds, Hybrid, Rounding, Window};
+use armnn::{Constant, DataType, ElementType, Graph, GraphBuilder, Op, Tensor, TensorInfo};
+
+use crate::support::*;
+
+/// Every third filter has only the least weight, and every third only the greatest, which saturate soonest.
+fn graph(input: &TensorInfo, filters: usize, window: Window) -> Graph {
+    let (mut b, depth) = (GraphBuilder::new(), window.size.pow(2) * input.shape[3]);
+    let x = b.input(input.clone()).unwrap();
+    let info =
+        TensorInfo::new(int8(1.0 / 150.0 / depth as f32, 0), [filters, window.size, window.size, input.shape[3]]);
+    let mut bytes = sample(&info, 1).bytes().to_vec();
+    for (index, filter) in bytes.chunks_mut(depth).enumerate().filter(|(index, _)| index % 3 < 2) {
+        filter.fill([i8::MIN, i8::MAX][index % 3] as u8);
+    }
+    let taps = b.constant(info, Constant::new(bytes)).unwrap();
+    let (window, rounding) = (vec![window; 2], Rounding::Double);
+    let op = Op::Conv { window, groups: 1, rounding, hybrid: Hybrid::Off, clamp: Bounds::NONE };
+    let y = b.add(op, [x, taps]).unwrap();
+    b.finish([y]).unwrap()
+}
+
+/// Images that have nothing to clip, a little, most of their words, and all.
+fn images(info: &TensorInfo) -> [Tensor; 4] {
+    let flip = if info.data_type() == DataType::I8 { 0x80 } else { 0 };
+    let rules: [fn(u8) -> u8; 4] = [|x| x / 2, |x| if x > 245 { x } else { x / 4 }, |x| x, |_| u8::MAX];
+    rules.map(|rule| {
+        let mut image = sample(info, 0);
+        image.bytes_mut().iter_mut().for_each(|byte| *byte = rule(*byte) ^ flip);
+        image
+    })
+}
+
+#[test]
+fn clipped_pairs_lose_nothing() {
+    let halving = Window { stride: 2, pad_before: 1, pad_after: 1, ..Window::new(3) };
+    let layers = [
+        ([1, 13, 17, 128], 64, Window::new(1)),
+        ([2, 2, 2, 131], 77, Window::new(1)),
+        ([1, 7, 7, 1028], 152, Window::new(1)),
+        ([1, 11, 9, 130], 72, halving),
+        ([2, 6, 7, 141], 65, Window { dilation: 2, ..Window::new(2) }),
+    ];
+    for element in [int8(0.05, -128), int8(0.05, -90), ElementType::quantized(DataType::U8, 0.05, 20)] {
+        for (shape, filters, window) in layers {
+            let info = TensorInfo::new(element.clone(), shape);
+            let graph = graph(&info, filters, window);
+            let reference = load(&graph, &on(&["CpuRef"]));
+            for (isa, threads) in [("avx2", 1), ("avx2", 3), ("avx512", 1), ("avx512", 3)] {
+                let runtime = builder().threads(threads).backend_option("CpuAcc", "max-isa", isa).build().unwrap();
+                let network = runtime.load_with(&graph.clone().into(), &on(&["CpuAcc"])).unwrap();
+                let case = format!("{isa} on {threads} threads, {info} by {filters} filters, {window:?}");
+                for image in images(&info) {
+                    let [found, expected] = [&network, &reference].map(|own| own.run(&[image.view()]).unwrap());
+                    assert!(found[0].bytes() == expected[0].bytes(), "{case}");
+                }
+                let mut memory = network.working_memory();
+                memory.start_profiling();
+                memory.run(&[sample(&info, 0).view()]).unwrap();
+                assert!(memory.stop_profiling().iter().any(|event| event.kernel.contains("clipped pairs")), "{case}");
+            }
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Exact products from a [`SaturatingDot`], which takes three instructions where a product of words takes four.
+//!
+//! As a row is gathered, its inputs are clipped so that no pair can saturate, and what each word of four lost is listed after
+//! the row. Those few words are then multiplied one by one. They cannot saturate either, since each pair has a zero.
+#![allow(unsafe_code)]
+
+use std::{array, slice};
+
+use super::ahead::{Ahead, LINE};
+use super::gemm::{Gemm, Layout, MatrixUnit, TILE_ROWS, Tiles};
+use crate::parallel::share;
+use crate::simd::{Dot, SaturatingDot, Simd, Vector};
+
+/// The most inputs of a row. It bounds the room that lists take, and the offsets in them.
+pub(crate) const MOST_CLIPPED_DEPTH: usize = 1 << 13;
+/// The most rows that one call of the tiles takes.
+const MOST_ROWS: usize = 16 * TILE_ROWS;
+
+/// A gathered row is its clipped inputs, the length of its list as a `u32`, and then the list.
+pub(super) struct Clipped<D>(pub(super) D);
+
+/// An entry of the list.
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct Excess {
+    inputs: u32,
+    /// In bytes, from the start of the row.
+    offset: u32,
+}
+
+/// From one gathered row to the next. It is an odd number of lines, so that the rows use all the cache's sets.
+fn pitch(row_bytes: usize) -> usize {
+    ((row_bytes + 4 + row_bytes / 4 * size_of::<Excess>()).div_ceil(LINE) | 1) * LINE
+}
+
+impl<D: SaturatingDot> Gemm for Clipped<D> {
+    fn layout(&self) -> Layout {
+        Gathered(self.0).layout()
+    }
+
+    unsafe fn multiply(&self, tiles: &Tiles<'_>) {
+        let (count, run_len) = (tiles.sources.len(), tiles.runs.len() * tiles.run_len);
+        let (calls, pitch) = (count.div_ceil(MOST_ROWS), pitch(run_len));
+        let sources: [_; MOST_ROWS] = array::from_fn(|row| row * pitch);
+        for rows in (0..calls).map(|call| share(count, calls, call)) {
+            let part = Tiles {
+                input: tiles.input.wrapping_add(rows.start * pitch),
+                sources: &sources[..rows.len()],
+                runs: &[0],
+                run_len,
+                ahead: if rows.end == count { tiles.ahead } else { Ahead::NONE },
+                targets: &tiles.targets[rows],
+                ..*tiles
+            };
+            // SAFETY: the caller vouches that `gather` wrote these rows. The weights of their runs follow one another.
+            unsafe { Gathered(self.0).multiply(&part) };
+        }
+    }
+}
+
+impl<D: SaturatingDot> MatrixUnit for Clipped<D> {
+    fn tile_rows(&self) -> usize {
+        TILE_ROWS
+    }
+
+    fn gathered_bytes(&self, rows: usize, row_bytes: usize) -> usize {
+        rows.saturating_mul(pitch(row_bytes))
+    }
+
+    unsafe fn gather(&self, tiles: &Tiles<'_>, target: *mut u8) {
+        let (dot, Tiles { input, sources, runs, run_len, .. }) = (self.0, *tiles);
+        let (row_bytes, vector_bytes) = (runs.len() * run_len, 4 * D::Simd::LANES);
+        dot.enter(
+            #[inline(always)]
+            move || {
+                for (index, source) in sources.iter().enumerate() {
+                    // SAFETY: the caller vouches for the runs, which are whole words. `pitch` has room to list every word.
+                    unsafe {
+                        let row = target.add(index * pitch(row_bytes));
+                        let (list, mut listed) = (row.add(row_bytes + 4).cast::<Excess>(), 0);
+                        for (place, run) in runs.iter().enumerate() {
+                            let mut done = 0;
+                            while done < run_len {
+                                let (offset, words) = (place * run_len + done, (run_len - done) / 4);
+                                let (from, to) = (input.add(source + run + done).cast(), row.add(offset).cast());
+                                let mut changed = copy_clipped(dot, from, to, words);
+                                while changed != 0 {
+                                    let lane = changed.trailing_zeros() as usize;
+                                    let inputs = from.add(lane).read_unaligned() - to.add(lane).read_unaligned();
+                                    list.add(listed).write(Excess { inputs, offset: (offset + 4 * lane) as u32 });
+                                    (listed, changed) = (listed + 1, changed & (changed - 1));
+                                }
+                                done += vector_bytes;
+                            }
+                        }
+                        row.add(row_bytes).cast::<u32>().write_unaligned(listed as u32);
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// Copies a vector, or `words` if that is less. Gives a bit for each word that was clipped.
+///
+/// # Safety
+/// So many must be valid to read and to write.
+#[inline(always)]
+unsafe fn copy_clipped<D: SaturatingDot>(dot: D, from: *const u32, to: *mut u32, words: usize) -> u32 {
+    // SAFETY: the caller's promise is the same.
+    unsafe {
+        if words >= D::Simd::LANES {
+            let (kept, changed) = dot.clip(from.cast::<Vector<D>>().read_unaligned());
+            to.cast::<Vector<D>>().write_unaligned(kept);
+            changed
+        } else {
+            let (kept, changed) = dot.clip(dot.simd().load_part(from, words));
+            dot.simd().store_part(to, words, kept);
+            changed
+        }
+    }
+}
+
+/// The inner loop for gathered rows, and for no others: it reads the list after each.
+#[derive(Clone, Copy)]
+struct Gathered<D>(D);
+
+impl<D: SaturatingDot> Dot for Gathered<D> {
+    type Simd = D::Simd;
+    type Input = u8;
+    type Weight = i8;
+    const GROUP: usize = 4;
+
+    #[inline(always)]
+    fn simd(self) -> D::Simd {
+        self.0.simd()
+    }
+
+    #[inline(always)]
+    fn enter<R>(self, work: impl FnOnce() -> R) -> R {
+        self.0.enter(work)
+    }
+
+    #[inline(always)]
+    unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
+        self,
+        sums: &mut [[Vector<D>; VECTORS]; ROWS],
+        rows: [*const u8; ROWS],
+        weights: *const i8,
+        len: usize,
+    ) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.0.accumulate(sums, rows, weights, len) }
+    }
+
+    #[inline(always)]
+    unsafe fn complete<const ROWS: usize, const VECTORS: usize>(
+        self,
+        sums: &mut [[Vector<D>; VECTORS]; ROWS],
+        rows: [*const u8; ROWS],
+        weights: *const i8,
+        len: usize,
+    ) {
+        // A loop would be unrolled too late for the sums to stay in registers.
+        macro_rules! rows {
+            ($($row:literal)+) => { $(if let (Some(sums), Some(row)) = (sums.get_mut($row), rows.get($row)) {
+                // SAFETY: `gather` wrote the list, whose offsets are those of words in the run.
+                unsafe {
+                    let listed = row.add(len).cast::<u32>().read_unaligned() as usize;
+                    for excess in slice::from_raw_parts(row.add(len + 4).cast::<Excess>(), listed) {
+                        let weights = weights.add(excess.offset as usize * VECTORS * D::Simd::LANES);
+                        self.0.accumulate(array::from_mut(sums), [(&raw const excess.inputs).cast()], weights, 4);
+                    }
+                }
+            })+ };
+        }
+        const { assert!(ROWS <= 6) };
+        rows!(0 1 2 3 4 5);
+    }
+}
