@@ -38,12 +38,12 @@ impl ByteOutput {
         Some(Channel { zero_point: self.zero_point, ..centred_channel(rescale, values)? })
     }
 
-    /// The cheapest mode for these channels, given [`Simd::MOST_SHIFT`](crate::simd::Simd::MOST_SHIFT).
-    pub(crate) fn mode(&self, rounding: Rounding, channels: &[Channel], most_shift: i32) -> u8 {
+    /// The cheapest mode for these channels, given [`Simd::scales_quickly`](crate::simd::Simd::scales_quickly).
+    pub(crate) fn mode(&self, rounding: Rounding, channels: &[Channel], scales_quickly: fn(Channel) -> bool) -> u8 {
         let Narrowing { min, max, .. } = self.narrowing;
         let rectified = i32::from(min) >= self.zero_point;
         match signed_mode(rounding) {
-            mode::SIGNED if channels.iter().all(|channel| channel.twice && channel.shift <= most_shift) => {
+            mode::SIGNED if channels.iter().all(|&channel| channel.twice && scales_quickly(channel)) => {
                 if rectified && (min, max) == (i8::MIN, i8::MAX) { mode::POSITIVE } else { mode::DOUBLE }
             }
             // Ties of positive values go the same way in both.

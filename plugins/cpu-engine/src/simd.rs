@@ -17,8 +17,6 @@ pub trait Simd: Copy + Send + Sync + 'static {
     const LANES: usize;
     /// The vectors of filters that a matrix product works on at once: 2 or 4.
     const PANEL: usize;
-    /// [`mode::POSITIVE`] and [`mode::DOUBLE`] take no shift above this.
-    const MOST_SHIFT: i32 = i32::MAX;
 
     /// Calls `work`, which should be `#[inline(always)]`, where the compiler may use these instructions.
     fn vectorize<R>(self, work: impl FnOnce() -> R) -> R;
@@ -84,11 +82,16 @@ pub trait Simd: Copy + Send + Sync + 'static {
         narrowing: Narrowing,
     );
 
+    /// Whether [`mode::POSITIVE`] and [`mode::DOUBLE`] are exact for a channel that rounds doubly.
+    fn scales_quickly(_channel: Channel) -> bool {
+        true
+    }
+
     /// Prepares a vector's worth of channels for a [`mode`].
     fn scaler(channels: &[Channel], mode: u8) -> Self::Scaler;
 
-    /// Multiplies each lane by its channel's multiplier, rounds, and adds its zero point. In [`mode::POSITIVE`] only
-    /// narrowing reads the result, which may therefore have another origin.
+    /// Multiplies each lane by its channel's multiplier, rounds, and adds its zero point. In [`mode::POSITIVE`] and
+    /// [`mode::DOUBLE`] only narrowing reads the result, which may therefore have another origin.
     fn scale<const MODE: u8>(self, x: Self::Vector, scaler: &Self::Scaler) -> Self::Vector;
 
     /// Hints that this address will be read, though not at once.

@@ -75,7 +75,7 @@ pub(super) fn requantize<S: Simd>(simd: S, node: NodeRef<'_>, rescale: &Rescale)
         node.input(0).data_type().size() == 1 && matches!(rescale.rounding(), Rounding::Double | Rounding::Single);
     let vectors = Some(Vectors { simd, node, output }).filter(|_| fits)?;
     let scaler = vectors.last(rescale, REACH)?;
-    vectors.kernel(
+    vectors.kernel::<1, { mode::SIGNED }>(
         #[inline(always)]
         move |[x]| simd.scale::<{ mode::SIGNED }>(x, &scaler),
     )
@@ -107,7 +107,7 @@ impl<S: Simd> Vectors<'_, S> {
         let ByteOutput { narrowing, zero_point } = self.output;
         let output = Stored { least: narrowing.min.into(), greatest: narrowing.max.into(), zero_point };
         let LinearSum { factors, start, shift } = LinearSum::new(rule, sign, [input(0), input(1)], output)?;
-        self.on_stored(
+        self.on_stored::<2, { mode::SIGNED }>(
             #[inline(always)]
             move |inputs| {
                 let high = simd.add_products(simd.splat(start[0] as u32), inputs, factors[0]);
@@ -123,7 +123,7 @@ impl<S: Simd> Vectors<'_, S> {
         let (halved, reach) = (usize::from(rule.inputs[0].real() != 0.5), REACH << HEADROOM);
         let scaled = Self::uniform(centred_channel(&rule.inputs[1 - halved], -reach..=reach)?);
         let (simd, last) = (self.simd, self.last(&rule.output, reach)?);
-        self.kernel(
+        self.kernel::<2, { mode::SIGNED }>(
             #[inline(always)]
             move |[a, b]| {
                 let (coarse, fine) = if halved == 0 { (a, b) } else { (b, a) };
@@ -141,7 +141,7 @@ impl<S: Simd> Vectors<'_, S> {
 
     fn multiply(&self, rescale: &Rescale) -> Option<Local> {
         let channels = vec![self.output.channel(rescale, -REACH * REACH..=REACH * REACH)?; S::LANES];
-        match self.output.mode(rescale.rounding(), &channels, S::MOST_SHIFT) {
+        match self.output.mode(rescale.rounding(), &channels, S::scales_quickly) {
             mode::SIGNED => self.multiply_in::<{ mode::SIGNED }>(&channels),
             _ => self.multiply_in::<{ mode::DOUBLE }>(&channels),
         }
@@ -149,7 +149,7 @@ impl<S: Simd> Vectors<'_, S> {
 
     fn multiply_in<const MODE: u8>(&self, channels: &[Channel]) -> Option<Local> {
         let (simd, scaler) = (self.simd, S::scaler(channels, MODE));
-        self.kernel(
+        self.kernel::<2, MODE>(
             #[inline(always)]
             move |[a, b]| simd.scale::<MODE>(simd.mul_i32(a, b), &scaler),
         )
@@ -158,7 +158,7 @@ impl<S: Simd> Vectors<'_, S> {
     fn prelu(&self, rule: &PreluRule) -> Option<Local> {
         let (simd, above, below) =
             (self.simd, self.last(&rule.positive, REACH)?, self.last(&rule.negative, REACH * REACH)?);
-        self.kernel(
+        self.kernel::<2, { mode::SIGNED }>(
             #[inline(always)]
             move |[x, slope]| {
                 let product = simd.scale::<{ mode::SIGNED }>(simd.mul_i32(x, slope), &below);
@@ -167,14 +167,14 @@ impl<S: Simd> Vectors<'_, S> {
         )
     }
 
-    /// A kernel that gives `function` centred inputs, and narrows its results.
-    fn kernel<const N: usize>(
+    /// A kernel that gives `function` centred inputs, and narrows what it has scaled in `MODE`.
+    fn kernel<const N: usize, const MODE: u8>(
         &self,
         function: impl Fn([S::Vector; N]) -> S::Vector + Copy + Send + Sync + 'static,
     ) -> Option<Local> {
         let zeros: [u32; N] = std::array::from_fn(|port| self.node.input(port).element.zero_point() as u32);
         let simd = self.simd;
-        self.on_stored(
+        self.on_stored::<N, MODE>(
             #[inline(always)]
             move |mut operands: [_; N]| {
                 for (operand, zero) in operands.iter_mut().zip(zeros) {
@@ -186,21 +186,21 @@ impl<S: Simd> Vectors<'_, S> {
     }
 
     /// As [`kernel`](Self::kernel), with inputs as they are stored.
-    fn on_stored<const N: usize>(
+    fn on_stored<const N: usize, const MODE: u8>(
         &self,
         function: impl Fn([S::Vector; N]) -> S::Vector + Copy + Send + Sync + 'static,
     ) -> Option<Local> {
         let (simd, narrowing) = (self.simd, self.output.narrowing);
         match self.node.input(0).data_type() {
             DataType::I8 => {
-                Local::zip(2, move |inputs, output| apply::<S, N, true>(simd, inputs, output, narrowing, function))
+                Local::zip(2, move |inputs, output| apply::<S, N, MODE, true>(simd, inputs, output, narrowing, function))
             }
-            _ => Local::zip(2, move |inputs, output| apply::<S, N, false>(simd, inputs, output, narrowing, function)),
+            _ => Local::zip(2, move |inputs, output| apply::<S, N, MODE, false>(simd, inputs, output, narrowing, function)),
         }
     }
 }
 
-fn apply<S: Simd, const N: usize, const SIGNED: bool>(
+fn apply<S: Simd, const N: usize, const MODE: u8, const SIGNED: bool>(
     simd: S,
     inputs: [&[u8]; N],
     output: &mut [u8],
@@ -227,7 +227,7 @@ fn apply<S: Simd, const N: usize, const SIGNED: bool>(
                     }
                     // SAFETY: the slice has a whole block.
                     unsafe {
-                        simd.store_bytes::<1, { mode::SIGNED }>([output.as_mut_ptr()], block, results, narrowing)
+                        simd.store_bytes::<1, MODE>([output.as_mut_ptr()], block, results, narrowing)
                     };
                 }
             },

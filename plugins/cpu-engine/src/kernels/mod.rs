@@ -33,7 +33,7 @@ pub(crate) use stage::{Stage, interleave};
 pub(crate) use transforms::{Form, Patch, Tile, Transforms};
 pub(crate) use wide::{Narrow, Rows, Wide};
 
-use crate::simd::{ChannelDot, Dot, LaneDot, LookUp, SaturatingDot, Simd};
+use crate::simd::{Channel, ChannelDot, Dot, LaneDot, LookUp, SaturatingDot, Simd};
 
 /// The kernels of one processor.
 #[derive(Clone)]
@@ -41,8 +41,8 @@ pub struct Kernels {
     pub(crate) lanes: usize,
     /// In vectors.
     pub(crate) panel: usize,
-    /// As [`Simd::MOST_SHIFT`].
-    pub(crate) most_shift: i32,
+    /// As [`Simd::scales_quickly`].
+    pub(crate) scales_quickly: fn(Channel) -> bool,
     pub(crate) float: Arc<dyn Gemm>,
     /// int16 by int16, which serves every integer type.
     pub(crate) words: Arc<dyn Gemm>,
@@ -78,7 +78,7 @@ impl Kernels {
         Self {
             lanes,
             panel,
-            most_shift: F::Simd::MOST_SHIFT,
+            scales_quickly: F::Simd::scales_quickly,
             float: Arc::new(float),
             words: Arc::new(words),
             compact_words: Arc::new(compact_words),

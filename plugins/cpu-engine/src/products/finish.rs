@@ -221,7 +221,7 @@ impl Finish {
             Some(bytes) => {
                 let own = Panel::spread(std::slice::from_ref(panel), |filter| channels[filter]);
                 let own = own.into_iter().collect::<Option<Vec<_>>>()?;
-                let mode = bytes.mode(product.rounding, &own, kernels.most_shift);
+                let mode = bytes.mode(product.rounding, &own, kernels.scales_quickly);
                 let (scalers, is_uniform) =
                     (kernels.requantize.scalers(&own, mode), own.iter().all(|&channel| channel == own[0]));
                 Some(Form::Bytes { scalers, is_uniform, mode, narrowing: bytes.narrowing })

@@ -72,7 +72,7 @@ impl Sliding {
             let Some(own) = filters.iter().map(|&filter| all[filter]).collect::<Option<Vec<_>>>() else {
                 return Ok(None);
             };
-            modes.push(bytes.mode(product.rounding, &own, kernels.most_shift));
+            modes.push(bytes.mode(product.rounding, &own, kernels.scales_quickly));
             constants.extend(kernels.requantize.scalers(&own, modes[modes.len() - 1]));
         }
         if modes.contains(&mode::AWAY) {

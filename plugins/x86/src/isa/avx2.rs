@@ -8,13 +8,21 @@ use armnn_cpu_engine::{intrinsics, token};
 use bytemuck::cast;
 
 use super::dot::{BytePairs, PairProducts, WEIGHTS_AHEAD};
-use super::scaler::Scaler;
+use super::scaler::{ORIGIN, Scaler, steps_are_clear};
 
 type V = __m256i;
 
 token!(Avx2: is_x86_feature_detected, "avx2" "fma" "f16c");
 
 impl Avx2 {
+    /// Packs two vectors that were scaled in `MODE`.
+    #[inline(always)]
+    fn to_words<const MODE: u8>(self, a: V, b: V) -> V {
+        let origin = if matches!(MODE, mode::POSITIVE | mode::DOUBLE) { ORIGIN } else { 0 };
+        // SAFETY: `self` proves that the processor has these instructions.
+        unsafe { _mm256_subs_epi16(_mm256_packs_epi32(a, b), _mm256_set1_epi16(origin)) }
+    }
+
     intrinsics! {
         fn first_lanes(count: usize) -> V {
             _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
@@ -138,7 +146,7 @@ impl Simd for Avx2 {
         let narrowing = narrowing.in_mode::<MODE>();
         // SAFETY: `self` proves the instructions, and the caller vouches for `count` bytes of each row.
         unsafe {
-            let packed = _mm256_packs_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
+            let packed = _mm256_packs_epi16(self.to_words::<MODE>(a, b), self.to_words::<MODE>(c, d));
             let bounded = _mm256_min_epi8(
                 _mm256_max_epi8(packed, _mm256_set1_epi8(narrowing.min)),
                 _mm256_set1_epi8(narrowing.max),
@@ -149,8 +157,16 @@ impl Simd for Avx2 {
         }
     }
 
+    fn scales_quickly(channel: Channel) -> bool {
+        steps_are_clear(channel)
+    }
+
     fn scaler(channels: &[Channel], mode: u8) -> Scaler<V> {
-        Scaler::new(channels, mode)
+        if matches!(mode, mode::POSITIVE | mode::DOUBLE) {
+            Scaler::in_one_binade(channels)
+        } else {
+            Scaler::new(channels, mode)
+        }
     }
 
     #[inline(always)]
@@ -158,8 +174,13 @@ impl Simd for Avx2 {
         // SAFETY: `self` proves that the processor has these instructions.
         unsafe {
             match MODE {
-                mode::POSITIVE => _mm256_srav_epi32(self.upper_halves(x, scaler), scaler.right),
-                mode::SIGNED | mode::DOUBLE => {
+                mode::POSITIVE | mode::DOUBLE => {
+                    let ([coarse, fine], [above, below]) = (scaler.mantissas, scaler.addends);
+                    let inner = if MODE == mode::DOUBLE { self.select_negative(x, below, above) } else { above };
+                    let real = cast(_mm256_cvtepi32_ps(_mm256_add_epi32(x, scaler.extra)));
+                    _mm256_cvttps_epi32(cast(self.mul_add_f32(real, coarse, self.mul_add_f32(real, fine, inner))))
+                }
+                mode::SIGNED => {
                     let below_zero = _mm256_and_si256(_mm256_srai_epi32::<31>(x), scaler.extra);
                     let upper = self.upper_halves(_mm256_sllv_epi32(x, scaler.left), scaler);
                     _mm256_srav_epi32(_mm256_add_epi32(upper, below_zero), scaler.right)
@@ -313,7 +334,7 @@ impl PairProducts for Avx2 {
         let narrowing = narrowing.in_mode::<MODE>();
         // SAFETY: `self` proves the instructions, and the caller vouches for `count` bytes.
         unsafe {
-            let words = _mm256_packs_epi32(low, high);
+            let words = self.to_words::<MODE>(low, high);
             let bytes = _mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256::<1>(words));
             let bounded = _mm_min_epi8(_mm_max_epi8(bytes, _mm_set1_epi8(narrowing.min)), _mm_set1_epi8(narrowing.max));
             store_prefix::<16>(to, count, cast(_mm_xor_si128(bounded, _mm_set1_epi8(narrowing.flip as i8))));

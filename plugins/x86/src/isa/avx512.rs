@@ -54,7 +54,6 @@ impl Simd for Avx512 {
     type Scaler = Scaler<V>;
     const LANES: usize = 16;
     const PANEL: usize = 4;
-    const MOST_SHIFT: i32 = MOST_FLOAT_SHIFT;
 
     #[inline(always)]
     fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
@@ -154,6 +153,10 @@ impl Simd for Avx512 {
                 }
             }
         }
+    }
+
+    fn scales_quickly(channel: Channel) -> bool {
+        channel.shift <= MOST_FLOAT_SHIFT
     }
 
     fn scaler(channels: &[Channel], mode: u8) -> Scaler<V> {
