@@ -12,3 +12,4 @@ mod random;
 mod runtime;
 mod stored;
 mod support;
+mod winograd;

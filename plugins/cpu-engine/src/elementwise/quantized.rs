@@ -192,10 +192,12 @@ impl<S: Simd> Vectors<'_, S> {
     ) -> Option<Local> {
         let (simd, narrowing) = (self.simd, self.output.narrowing);
         match self.node.input(0).data_type() {
-            DataType::I8 => {
-                Local::zip(2, move |inputs, output| apply::<S, N, MODE, true>(simd, inputs, output, narrowing, function))
-            }
-            _ => Local::zip(2, move |inputs, output| apply::<S, N, MODE, false>(simd, inputs, output, narrowing, function)),
+            DataType::I8 => Local::zip(2, move |inputs, output| {
+                apply::<S, N, MODE, true>(simd, inputs, output, narrowing, function)
+            }),
+            _ => Local::zip(2, move |inputs, output| {
+                apply::<S, N, MODE, false>(simd, inputs, output, narrowing, function)
+            }),
         }
     }
 }
@@ -226,9 +228,7 @@ fn apply<S: Simd, const N: usize, const MODE: u8, const SIGNED: bool>(
                         *result = function(operands);
                     }
                     // SAFETY: the slice has a whole block.
-                    unsafe {
-                        simd.store_bytes::<1, MODE>([output.as_mut_ptr()], block, results, narrowing)
-                    };
+                    unsafe { simd.store_bytes::<1, MODE>([output.as_mut_ptr()], block, results, narrowing) };
                 }
             },
         );

@@ -1,7 +1,7 @@
 //! Winograd's transforms for 3x3 filters, with tiles of 2 or 4 outputs a side.
 //!
-//! A patch of `tile + 2` cells a side becomes as many *positions*. Integers take only tiles of 2, where every factor is
-//! 1 or -1: their inputs are int16 and their sums int32.
+//! A patch of `tile + 2` cells a side becomes as many *positions*. Integers have int16 positions and int32 sums. Their
+//! weights are multiplied until they are whole, and the outputs are divided again. Sums may wrap on the way.
 #![allow(unsafe_code)]
 
 use super::Epilogue;
@@ -40,13 +40,20 @@ pub(crate) struct Tile {
 pub(crate) enum Form {
     Floats2,
     Floats4,
-    /// Its weights are four times too large, which keeps them whole.
+    /// Its outputs come 4 times too large.
     Integers2,
+    /// Its outputs come `24 * 24` times too large. Its weights must fit int8, for their positions to fit int16.
+    Integers4,
 }
 
 impl Form {
     pub(crate) fn tile(self) -> usize {
-        if self == Self::Floats4 { 4 } else { 2 }
+        if matches!(self, Self::Floats4 | Self::Integers4) { 4 } else { 2 }
+    }
+
+    /// The magnitude that a sum of integers must stay below. Each factor of two in its excess costs a bit.
+    pub(crate) fn sum_limit(self) -> i64 {
+        1 << (31 - excess_twos(self.tile() + 2))
     }
 
     /// What each position along an axis takes of the three taps.
@@ -55,6 +62,15 @@ impl Form {
         match self {
             Self::Floats2 => &[[1.0, 0.0, 0.0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0.0, 0.0, 1.0]],
             Self::Integers2 => &[[2.0, 0.0, 0.0], [1.0, 1.0, 1.0], [1.0, -1.0, 1.0], [0.0, 0.0, 2.0]],
+            // The last is a quarter of its due, which the output's transform makes up.
+            Self::Integers4 => &[
+                [6.0, 0.0, 0.0],
+                [-4.0, -4.0, -4.0],
+                [-4.0, 4.0, -4.0],
+                [1.0, 2.0, 4.0],
+                [1.0, -2.0, 4.0],
+                [0.0, 0.0, 6.0],
+            ],
             Self::Floats4 => &[
                 [0.25, 0.0, 0.0],
                 [-SIXTH, -SIXTH, -SIXTH],
@@ -65,6 +81,11 @@ impl Form {
             ],
         }
     }
+}
+
+/// The factors of two in the excess of an integer form's outputs.
+const fn excess_twos(side: usize) -> u32 {
+    if side == 4 { 2 } else { 6 }
 }
 
 pub(crate) trait Transforms: Send + Sync {
@@ -89,6 +110,7 @@ impl<S: Simd> Transforms for S {
                 Form::Floats2 => spread::<S, 4, true>(*self, patch),
                 Form::Floats4 => spread::<S, 6, true>(*self, patch),
                 Form::Integers2 => spread::<S, 4, false>(*self, patch),
+                Form::Integers4 => spread::<S, 6, false>(*self, patch),
             }
         }
     }
@@ -100,6 +122,7 @@ impl<S: Simd> Transforms for S {
                 Form::Floats2 => gather::<S, 4, true>(*self, tile),
                 Form::Floats4 => gather::<S, 6, true>(*self, tile),
                 Form::Integers2 => gather::<S, 4, false>(*self, tile),
+                Form::Integers4 => gather::<S, 6, false>(*self, tile),
             }
         }
     }
@@ -110,6 +133,23 @@ impl<S: Simd> Transforms for S {
             || values.iter().fold(0, |most, value| value.abs().to_bits().max(most)) < 1e15f32.to_bits(),
         )
     }
+}
+
+/// Multiplies integers by a power of two.
+#[inline(always)]
+fn doubled<V: Copy>(mut x: V, factor: i8, add: impl Fn(V, V) -> V) -> V {
+    for _ in 0..factor.trailing_zeros() {
+        x = add(x, x);
+    }
+    x
+}
+
+/// Divides an integer form's output by its excess.
+#[inline(always)]
+fn without_excess<S: Simd, const SIDE: usize>(simd: S, sum: S::Vector) -> S::Vector {
+    // This undoes a product by 9, even one that wrapped.
+    const INVERSE_OF_9: u32 = 0x38E3_8E39;
+    simd.shift_right(if SIDE == 4 { sum } else { simd.mul_i32(sum, simd.splat(INVERSE_OF_9)) }, excess_twos(SIDE))
 }
 
 /// One axis of the input's transform. Only the first `SIDE` values count.
@@ -123,15 +163,19 @@ fn spread_line<S: Simd, const SIDE: usize, const FLOAT: bool>(
     if SIDE == 4 {
         return [sub(a, c), add(b, c), sub(c, b), sub(b, d), e, f];
     }
-    let plus = |x, factor: f32, y| simd.mul_add_f32(simd.splat(factor.to_bits()), y, x);
-    let (even, odd, near, far) = (plus(e, -4.0, c), plus(d, -4.0, b), sub(e, c), sub(d, b));
+    let plus = |x, factor: i8, y| match factor {
+        _ if FLOAT => simd.mul_add_f32(simd.splat(f32::from(factor).to_bits()), y, x),
+        0.. => add(x, doubled(y, factor, add)),
+        _ => sub(x, doubled(y, -factor, add)),
+    };
+    let (even, odd, near, far) = (plus(e, -4, c), plus(d, -4, b), sub(e, c), sub(d, b));
     [
-        plus(near, 4.0, sub(a, c)),
+        plus(near, 4, sub(a, c)),
         add(even, odd),
         sub(even, odd),
-        plus(near, 2.0, far),
-        plus(near, -2.0, far),
-        plus(sub(f, d), -4.0, far),
+        plus(near, 2, far),
+        plus(near, -2, far),
+        plus(sub(f, d), -4, far),
     ]
 }
 
@@ -147,13 +191,16 @@ fn gather_line<S: Simd, const SIDE: usize, const FLOAT: bool>(
     if SIDE == 4 {
         return [add(a, sum), sub(difference, d), e, f];
     }
-    let plus = |x, factor: f32, y| simd.mul_add_f32(simd.splat(factor.to_bits()), y, x);
+    let plus = |x, factor: i8, y| match FLOAT {
+        true => simd.mul_add_f32(simd.splat(f32::from(factor).to_bits()), y, x),
+        false => add(x, doubled(y, factor, add)),
+    };
     let (far_sum, far_difference) = (add(d, e), sub(d, e));
     [
         add(add(a, sum), far_sum),
-        plus(difference, 2.0, far_difference),
-        plus(sum, 4.0, far_sum),
-        add(plus(difference, 8.0, far_difference), f),
+        plus(difference, 2, far_difference),
+        plus(sum, 4, far_sum),
+        add(plus(difference, 8, far_difference), if FLOAT { f } else { doubled(f, 4, add) }),
     ]
 }
 
@@ -231,7 +278,7 @@ unsafe fn gather<S: Simd, const SIDE: usize, const FLOAT: bool>(simd: S, tile: &
                             let mut result = if FLOAT {
                                 simd.add_f32(sum, start)
                             } else {
-                                simd.add_i32(simd.shift_right(sum, 2), start)
+                                simd.add_i32(without_excess::<S, SIDE>(simd, sum), start)
                             };
                             if FLOAT && !epilogue.residual.is_null() {
                                 result = simd.add_f32(result, simd.load_part(epilogue.residual.add(place), count));

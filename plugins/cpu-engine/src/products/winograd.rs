@@ -22,6 +22,8 @@ use crate::parallel::{Room, Scratch, Shared, for_each_task, share};
 
 /// The most tiles of a block.
 const MOST_TILES: usize = 10 * TILE_ROWS;
+/// So many weights may not stay in the last cache either.
+const FAR_BYTES: usize = 4 << 20;
 const LEAST_CHANNELS: usize = 5;
 /// Keeps the positions of one patch in different sets of the cache.
 const SKEW_BYTES: usize = 64;
@@ -78,7 +80,9 @@ fn choose(context: &Context<'_>, product: &Product<'_>) -> Option<Form> {
             &[Form::Floats2, Form::Floats4]
         }
         // Dot products of bytes are faster still.
-        DataType::I8 | DataType::U8 if direct.group < 4 => &[Form::Integers2],
+        DataType::I8 | DataType::U8 if direct.group >= 4 => return None,
+        DataType::I8 | DataType::U8 if product.has_int8_weights() => &[Form::Integers2, Form::Integers4],
+        DataType::I8 | DataType::U8 => &[Form::Integers2],
         _ => return None,
     };
     // In multiplies: a transform costs about twelve for each value, and a byte of weights from beyond the cache two.
@@ -90,17 +94,18 @@ fn choose(context: &Context<'_>, product: &Product<'_>) -> Option<Form> {
             + if bytes > 2 * CACHED_BYTES { 2 * bytes } else { 0 }
     };
     let size = if product.is_float() { 4 } else { 2 };
-    let (least, form) = forms
-        .iter()
-        .map(|&form| (cost(form.tile(), (form.tile() + 2).pow(2), 12, size), form))
-        .min_by_key(|(cost, _)| *cost)?;
-    let is_exact = || match form {
-        Form::Integers2 => {
-            totals(&pass.weights, info, data.bytes()).iter().all(|[_, magnitude]| 4 * 255 * magnitude < 1 << 31)
-        }
-        _ => context.kernels.transforms.is_tame(data.as_slice()),
+    let mut costs: Vec<_> =
+        forms.iter().map(|&form| (cost(form.tile(), (form.tile() + 2).pow(2), 12, size), form)).collect();
+    costs.retain(|&(own, _)| own < cost(1, 9, 0, direct.weight_size) / 8 * 7);
+    costs.sort_by_key(|&(cost, _)| cost);
+    let is_exact = |form: &Form| match product.is_float() {
+        true => context.kernels.transforms.is_tame(data.as_slice()),
+        // Centred inputs span 255 and include zero, so a sum reaches 255 times the greater of its weights of one sign.
+        false => totals(&pass.weights, info, data.bytes())
+            .iter()
+            .all(|[sum, magnitude]| 255 * (magnitude + sum.abs()) / 2 < form.sum_limit()),
     };
-    (least < cost(1, 9, 0, direct.weight_size) / 8 * 7 && is_exact()).then_some(form)
+    costs.into_iter().map(|(_, form)| form).find(is_exact)
 }
 
 /// The packed weights of each position in turn.
@@ -162,13 +167,14 @@ impl Winograd {
             Source::new(patch_axes, depth, product.source(), (layout, channel_pitch - depth), kernels.stage.clone());
 
         // Weights that do not stay in cache are fetched once for each block, so the blocks are then large.
-        let tile_bytes = (tile + 2).pow(2) * (channel_pitch * layout.input_size + 4 * sum_pitch);
+        let tile_bytes = (tile + 2).pow(2) * (channel_pitch * layout.input_size).max(4 * sum_pitch);
         let streams = packed.bytes.len() > 2 * CACHED_BYTES;
-        let most = if streams {
-            MOST_TILES
-        } else {
-            (CACHED_BYTES / tile_bytes / TILE_ROWS * TILE_ROWS).clamp(3 * TILE_ROWS, MOST_TILES)
+        let least = match packed.bytes.len() {
+            FAR_BYTES.. => MOST_TILES,
+            _ if streams => MOST_TILES / 2,
+            _ => 3 * TILE_ROWS,
         };
+        let most = (CACHED_BYTES / tile_bytes / TILE_ROWS * TILE_ROWS).clamp(least, MOST_TILES);
         let [tile_rows, tile_columns] = patch_axes.map(|axis| axis.output);
         let (mut bands, mut panel_parts, batch) =
             (tile_rows.div_ceil((most / tile_columns).max(1)), 1, product.items.len());
@@ -207,54 +213,49 @@ impl Winograd {
         }))
     }
 
-    /// The bytes between the positions of the inputs, and the lanes between those of the sums.
-    fn position_steps(&self) -> [usize; 2] {
-        [
-            self.sources[self.block] * self.packing.layout.input_size + SKEW_BYTES,
-            self.targets[self.block] + SKEW_BYTES / 4,
-        ]
+    /// The lanes of a slot. Position `p` has its inputs in slot `p + 1`, and its sums in slot `p`, whose inputs are spent.
+    fn slot(&self) -> usize {
+        (self.sources[self.block] * self.packing.layout.input_size / 4).max(self.targets[self.block]) + SKEW_BYTES / 4
     }
 
-    /// The bytes of a band and of its positions, and the lanes of the positions' sums and of a band's integer sums.
-    fn scratch_counts(&self) -> [usize; 4] {
-        let ([inputs, sums], positions) = (self.position_steps(), (self.form.tile() + 2).pow(2));
+    /// The bytes of a band, and the lanes of the slots and of a band's integer sums.
+    fn scratch_counts(&self) -> [usize; 3] {
         let band_sums = if self.finish.is_some() { (self.pixels.len() + 1) * self.targets[1] } else { 0 };
         [
             self.source.scratch_bytes(self.patches.len() / self.source.axes[1].output),
-            positions * inputs,
-            positions * sums,
+            ((self.form.tile() + 2).pow(2) + 1) * self.slot(),
             band_sums,
         ]
     }
 
     fn room(&self) -> Room {
-        let [band, inputs, sums, band_sums] = self.scratch_counts();
-        Room::default().and::<u8>(band).and::<u8>(inputs).and::<u32>(sums).and::<i32>(band_sums)
+        let [band, slots, band_sums] = self.scratch_counts();
+        Room::default().and::<u8>(band).and::<u32>(slots).and::<i32>(band_sums)
     }
 
     /// Takes some patches of a band to the sums of some panels at each position.
-    fn multiply(&self, band: &[u8], patches: &[usize], panels: Range<usize>, inputs: &mut [u8], sums: &mut [u32]) {
+    fn multiply(&self, band: &[u8], patches: &[usize], panels: Range<usize>, slots: &mut [u32]) {
         static ZEROS: [u32; 64] = [0; 64];
-        let (layout, [input_step, sum_step]) = (self.packing.layout, self.position_steps());
+        let (layout, slot) = (self.packing.layout, self.slot());
         let (size, filter_bytes) = (layout.input_size, self.packing.filter_bytes());
         for (start, source) in patches.iter().zip(&self.sources) {
             let patch = Patch {
                 cells: band[start * size..].as_ptr(),
                 steps: [self.source.pitch() * size, self.packing.view.depth * size],
-                positions: inputs[source * size..].as_mut_ptr(),
-                position_step: input_step,
+                positions: slots[slot + source * size / 4..].as_mut_ptr().cast(),
+                position_step: 4 * slot,
                 vectors: self.sources[1] * size / (4 * layout.lanes),
             };
             // SAFETY: the band has every patch, and slack for whole vectors. `scratch_counts` made room for a block.
             unsafe { self.transforms.spread(self.form, &patch) };
         }
         let streams = self.packed.bytes.len() > CACHED_BYTES;
-        let positions = inputs.chunks(input_step).zip(sums.chunks_mut(sum_step));
-        for (position, (inputs, sums)) in positions.enumerate() {
+        for position in 0..(self.form.tile() + 2).pow(2) {
+            let (sums, inputs) = slots[position * slot..].split_at_mut(slot);
             for panel in &self.packing.panels[panels.clone()] {
                 let weights = &self.packed.bytes[position * self.packing.bytes()..];
                 let tiles = Tiles {
-                    input: inputs.as_ptr(),
+                    input: inputs.as_ptr().cast(),
                     sources: &self.sources[..patches.len()],
                     runs: &[0],
                     run_len: self.packing.run_len(),
@@ -288,9 +289,9 @@ impl Winograd {
             band.len() * tile_columns,
         );
 
-        let [staged, spread, sums, band_sums] = self.scratch_counts();
+        let [staged, slots, band_sums] = self.scratch_counts();
         let band = self.source.band(inputs.bytes(port::INPUT), item, band, scratch.take(staged));
-        let (spread, sums, band_sums) = (scratch.take(spread), scratch.take(sums), scratch.take::<i32>(band_sums));
+        let (slots, band_sums) = (scratch.take(slots), scratch.take::<i32>(band_sums));
         let span = base..base + pixels.len() * filters;
         let (start, pitch) = match self.finish {
             None => (output.address(4 * span.start..4 * span.end).cast::<u32>(), filters),
@@ -300,13 +301,13 @@ impl Winograd {
 
         let blocks = count.div_ceil(self.block);
         for block in (0..blocks).map(|block| share(count, blocks, block)) {
-            self.multiply(band, &self.patches[block.clone()], panels.clone(), spread, sums);
+            self.multiply(band, &self.patches[block.clone()], panels.clone(), slots);
             for (index, target) in block.zip(&self.targets) {
                 let (row, column) = (index / tile_columns * tile, index % tile_columns * tile);
                 let place = (row * width + column) * pitch + columns.start;
                 let arguments = Tile {
-                    positions: sums[target + columns.start..].as_ptr(),
-                    position_step: self.position_steps()[1],
+                    positions: slots[target + columns.start..].as_ptr(),
+                    position_step: self.slot(),
                     starts: cast_slice(&self.starts)[columns.start..].as_ptr(),
                     filters: columns.len(),
                     output: start.wrapping_add(place),

@@ -1,0 +1,65 @@
+//! Winograd's method in integers gives the reference's bits, up to the sums that it must leave to another form.
+
+use armnn::ops::{Bounds, Hybrid, Rounding, Window};
+use armnn::{Constant, DataType, ElementType, Graph, GraphBuilder, Op, Tensor, TensorInfo};
+
+use crate::support::*;
+
+const WITHOUT_DOT_PRODUCTS: &[&str] = if cfg!(target_arch = "x86_64") { &["avx2", "avx512"] } else { &["neon"] };
+
+/// Of every four filters, three have only extreme weights. The output's range takes `reach` of the greatest sum.
+fn graph(input: &TensorInfo, filters: usize, reach: f32) -> Graph {
+    let (mut b, channels) = (GraphBuilder::new(), input.shape[3]);
+    let x = b.input(input.clone()).unwrap();
+    let info = TensorInfo::new(int8(1.0 / (255.0 * 9.0 * channels as f32 * reach), 0), [filters, 3, 3, channels]);
+    let mut bytes = sample(&info, 1).bytes().to_vec();
+    for (index, tap) in bytes.chunks_mut(channels).enumerate().filter(|(index, _)| index / 9 % 4 < 3) {
+        tap.fill([i8::MIN, i8::MAX, [i8::MIN, i8::MAX][index % 2]][index / 9 % 4] as u8);
+    }
+    let taps = b.constant(info, Constant::new(bytes)).unwrap();
+    let (window, rounding) = (vec![Window { pad_before: 1, pad_after: 1, ..Window::new(3) }; 2], Rounding::Double);
+    let op = Op::Conv { window, groups: 1, rounding, hybrid: Hybrid::Off, clamp: Bounds::NONE };
+    let y = b.add(op, [x, taps]).unwrap();
+    b.finish([y]).unwrap()
+}
+
+/// Noise, the two flat extremes, and the chequers that make the transforms greatest.
+fn images(info: &TensorInfo) -> [Tensor; 5] {
+    let (flip, width) = (if info.data_type() == DataType::I8 { 0x80 } else { 0 }, info.shape[2]);
+    let chequers =
+        |side: usize, pixel: usize| if (pixel / width / side + pixel % width / side) % 2 == 0 { 0 } else { 255 };
+    std::array::from_fn(|kind| {
+        let mut image = sample(info, 0);
+        for (pixel, bytes) in image.bytes_mut().chunks_mut(info.shape[3]).enumerate().filter(|_| kind > 0) {
+            bytes.fill([0, 255, chequers(1, pixel), chequers(2, pixel)][kind - 1] ^ flip);
+        }
+        image
+    })
+}
+
+#[test]
+fn integer_forms_are_exact() {
+    // With 115 channels, a sum can leave the 26 bits that tiles of four keep.
+    let layers = [([1, 16, 20, 114], 48), ([1, 16, 20, 115], 48), ([2, 19, 15, 35], 70)];
+    for element in [int8(0.05, -128), int8(0.05, 127), ElementType::quantized(DataType::U8, 0.05, 100)] {
+        for ((shape, filters), reach) in layers.into_iter().flat_map(|layer| [(layer, 2.1), (layer, 0.01)]) {
+            let info = TensorInfo::new(element.clone(), shape);
+            let (graph, images) = (graph(&info, filters, reach), images(&info));
+            let reference = load(&graph, &on(&["CpuRef"]));
+            let expected = images.each_ref().map(|image| reference.run(&[image.view()]).unwrap());
+            for (&isa, threads) in WITHOUT_DOT_PRODUCTS.iter().flat_map(|isa| [(isa, 1), (isa, 3)]) {
+                let runtime = builder().threads(threads).backend_option("CpuAcc", "max-isa", isa).build().unwrap();
+                let mut memory = runtime.load_with(&graph.clone().into(), &on(&["CpuAcc"])).unwrap().working_memory();
+                let case = format!("{isa} on {threads} threads, {info} by {filters} filters, reaching {reach}");
+                memory.start_profiling();
+                for (image, expected) in images.iter().zip(&expected) {
+                    assert!(
+                        memory.run(&[image.view()]).unwrap().get(0).unwrap().bytes() == expected[0].bytes(),
+                        "{case}"
+                    );
+                }
+                assert!(memory.stop_profiling().iter().any(|event| event.kernel.contains("Winograd")), "{case}");
+            }
+        }
+    }
+}
