@@ -1,12 +1,9 @@
 //! CpuAcc's kernel for convolutions with narrow groups.
 
 use armnn::ops::{Bounds, Hybrid, Rounding, UnaryFunction, Window};
-use armnn::{DataType, Graph, GraphBuilder, Op, Tensor, TensorInfo};
+use armnn::{DataType, Graph, GraphBuilder, Op, TensorInfo};
 
 use crate::support::*;
-
-/// The narrowest vectors and the widest.
-const INSTRUCTION_SETS: [&str; 2] = if cfg!(target_arch = "x86_64") { ["avx2", "avx512"] } else { ["neon", "sme2"] };
 
 fn graph(shape: [usize; 4], depth: usize, window: [Window; 2], transposed: bool) -> Graph {
     let (mut b, channels) = (GraphBuilder::new(), shape[3]);
@@ -24,16 +21,6 @@ fn graph(shape: [usize; 4], depth: usize, window: [Window; 2], transposed: bool)
     b.finish([y]).unwrap()
 }
 
-/// The outputs, and whether the kernel made them.
-fn outcome(graph: &Graph, isa: &str, threads: usize) -> (Vec<Tensor>, bool) {
-    let runtime = builder().threads(threads).backend_option("CpuAcc", "max-isa", isa).build().unwrap();
-    let network = runtime.load_with(&graph.clone().into(), &on(&["CpuAcc"])).unwrap();
-    let mut memory = network.working_memory();
-    memory.start_profiling();
-    memory.run(&[inputs_for(network.model())[0].view()]).unwrap();
-    (run(&network), memory.stop_profiling().iter().any(|event| event.kernel.contains("narrow groups")))
-}
-
 #[test]
 fn narrow_groups_agree_with_the_reference_on_any_number_of_threads() {
     let same = Window { pad_before: 1, pad_after: 1, ..Window::new(3) };
@@ -48,13 +35,10 @@ fn narrow_groups_agree_with_the_reference_on_any_number_of_threads() {
     ];
     let images = [([1, 5, 15, 16], 2), ([3, 9, 23, 36], 4), ([2, 4, 16, 40], 8), ([1, 21, 40, 208], 16)];
     for ((shape, depth), (window, transposed)) in images.into_iter().flat_map(|image| windows.map(|own| (image, own))) {
-        let graph = graph(shape, depth, window, transposed);
-        let expected = plain_result(&graph);
-        for isa in INSTRUCTION_SETS {
-            let [(alone, took_it), (shared, _)] = [1, 3].map(|threads| outcome(&graph, isa, threads));
-            let case = format!("{isa}, {shape:?} in groups of {depth}, {window:?}, transposed: {transposed}");
-            assert!(took_it || depth > 4, "{case}");
-            assert!(agree(&alone, &expected) && alone[0].bytes() == shared[0].bytes(), "{case}");
+        let case = format!("{shape:?} in groups of {depth}, {window:?}, transposed: {transposed}");
+        let input = sample(&TensorInfo::new(DataType::F32, shape), 0);
+        for kernels in check_cpu_acc(&graph(shape, depth, window, transposed), &[input], &case) {
+            assert!(kernels.iter().any(|kernel| kernel.contains("narrow groups")) || depth > 4, "{case}");
         }
     }
 }

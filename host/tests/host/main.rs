@@ -4,6 +4,7 @@
 mod clipped;
 mod config;
 mod grouped;
+mod joined;
 mod large_images;
 mod memory;
 mod models;

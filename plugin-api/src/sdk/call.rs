@@ -126,6 +126,11 @@ impl<'a> Inputs<'a> {
     pub fn get<T: Element>(self, index: usize) -> &'a [T] {
         bytemuck::cast_slice(self.bytes(index))
     }
+
+    /// All but the first `count`, for a workload that runs others within its own.
+    pub fn skip(self, count: usize) -> Self {
+        Self(&self.0[count..])
+    }
 }
 
 /// The tensors that a run writes, in the order of the graph's or the step's outputs.

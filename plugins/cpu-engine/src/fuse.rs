@@ -8,12 +8,13 @@ use armnn_plugin_api::{NodeRef, Op, Subgraph, TensorId};
 
 use crate::elementwise::{Chain, FloatFunction, Local, Map, byte_map};
 use crate::kernels::Kernels;
-use crate::products::{Fused, Fusion, Product, is_product};
+use crate::products::{Fused, Fusion, Joined, Product, is_product};
 use crate::simd::LookUp;
 
 pub(crate) enum Group<'a> {
     Single(usize),
     Chain(Chain<'a>),
+    Joined(Joined<'a>),
     Product { fused: Box<Fused<'a>>, producer: Option<Box<Fused<'a>>> },
 }
 
@@ -23,6 +24,7 @@ impl Group<'_> {
         let mut nodes = match self {
             Self::Single(index) => vec![*index as u32],
             Self::Chain(chain) => chain.nodes().collect(),
+            Self::Joined(joined) => joined.nodes().collect(),
             Self::Product { fused, producer } => {
                 producer.iter().chain([fused]).flat_map(|own| &own.nodes).copied().collect()
             }
@@ -46,7 +48,7 @@ pub(crate) fn groups<'a>(
     let mut fuser = Fuser { graph, readers, taken: vec![false; graph.nodes.len()], maps, tables: &kernels.tables };
 
     let mut groups: Vec<Option<Group<'_>>> = graph.nodes.iter().map(|_| None).collect();
-    let mut written_by = vec![None; graph.tensors.len()];
+    let mut written_by = vec![None::<usize>; graph.tensors.len()];
     for (index, node) in graph.node_refs().enumerate() {
         if fuser.taken[index] {
             continue;
@@ -54,12 +56,16 @@ pub(crate) fn groups<'a>(
             // A cast that changes only the quantization needs no step.
             let is_alias = *node.op() == Op::Cast && node.input(0).data_type() == node.output(0).data_type();
             let Some(local) = (!is_alias).then(|| locals(node)).flatten() else {
-                groups[index] = Some(Group::Single(index));
+                let joined = Joined::new(index, node, |input, suits| {
+                    let place = written_by[input.index()].filter(|_| fuser.readers[input.index()].len() == 1)?;
+                    take_product(&mut groups[place], suits)
+                });
+                groups[index] = Some(joined.map_or(Group::Single(index), Group::Joined));
                 continue;
             };
             let is_own = |input: &TensorId| fuser.readers[input.index()].iter().all(|&reader| reader == index);
             let earlier = node.node().present_inputs().filter(is_own).find_map(|input| {
-                let place: usize = written_by[input.index()]?;
+                let place = written_by[input.index()]?;
                 groups[place].take_if(|group| matches!(group, Group::Chain(chain) if chain.leads_to(node, &local)))
             });
             let mut chain = Chain::new(index, node, local);
@@ -71,12 +77,9 @@ pub(crate) fn groups<'a>(
         }
         let mut fused = fuser.extend(index, Product::new(node)?);
         let sole_input = node.node().inputs[0].filter(|input| fuser.readers[input.index()].len() == 1);
-        let absorbed = sole_input.and_then(|input| written_by[input.index()]).and_then(|place: usize| {
-            groups[place].take_if(
-                |group| matches!(group, Group::Product { fused: first, producer: None } if fused.can_absorb(kernels, first)),
-            )
-        });
-        let producer = if let Some(Group::Product { fused, .. }) = absorbed { Some(fused) } else { None };
+        let producer = sole_input
+            .and_then(|input| written_by[input.index()])
+            .and_then(|place| take_product(&mut groups[place], |first| fused.can_absorb(kernels, first)));
         let place = fused.nodes.last().map_or(index, |&last| last as usize);
         if let Some(earlier) = sole_input.and_then(|input| written_by[input.index()])
             && let Some(Group::Chain(chain)) = &groups[earlier]
@@ -89,6 +92,14 @@ pub(crate) fn groups<'a>(
         groups[place] = Some(Group::Product { fused: Box::new(fused), producer });
     }
     Ok(groups.into_iter().flatten().collect())
+}
+
+/// Empties a group that is a single product, if that suits.
+fn take_product<'a>(group: &mut Option<Group<'a>>, suits: impl Fn(&Fused<'a>) -> bool) -> Option<Box<Fused<'a>>> {
+    match group.take_if(|group| matches!(group, Group::Product { fused, producer: None } if suits(fused)))? {
+        Group::Product { fused, .. } => Some(fused),
+        _ => None,
+    }
 }
 
 struct Fuser<'a, 'm> {

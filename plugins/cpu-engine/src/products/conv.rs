@@ -78,7 +78,7 @@ impl Workload for Conv {
 
 impl Sweep {
     fn new(context: &Context<'_>, product: &Product<'_>, mut pass: Pass, fusion: Fusion) -> Result<Self> {
-        let (mut items, filter_count) = (product.items.clone(), product.filters());
+        let (mut items, channels) = (product.items.clone(), product.output_channels);
         let [down, across] = pass.axes;
         if product.passes.len() == 1
             && pass.axes == [Axis::plain(down.input), Axis::plain(across.input)]
@@ -86,7 +86,7 @@ impl Sweep {
         {
             // Where each pixel reads only itself, they are all one column, which can be cut anywhere.
             pass.axes = [Axis::plain(items.len() * down.input * across.input), Axis::plain(1)];
-            (items, pass.output) = (vec![[0, 0]], [0, filter_count, filter_count]);
+            (items, pass.output) = (vec![[0, 0]], [pass.output[0], channels, channels]);
         }
         let [height, width] = pass.axes.map(|axis| axis.output);
         let filters = Filters::new(context, product, &pass, height * width, fusion.gated)?;
@@ -115,6 +115,7 @@ impl Sweep {
 
         let rows = height.div_ceil(bands);
         let [first, down, across] = pass.output;
+        let image_pixels = product.node.output(0).shape.element_count() / product.filters() / items.len();
         let finish = Finish::new(product, context.kernels, panels, &filters.totals);
         let sums = |needed: bool| usize::from(needed) * (rows * width).min(BLOCK) * filters.sum_stride();
         let chunk = filters.unit.as_ref().map_or(rows * width, |unit| {
@@ -123,7 +124,7 @@ impl Sweep {
             (rows * width).div_ceil((rows * width).div_ceil(most)).next_multiple_of(unit.tile_rows()).min(most)
         });
         Ok(Self {
-            input_is_far: context.is_far(product.node.input(0)),
+            input_is_far: context.is_far(product.node.input(0).byte_size()),
             scratch: [
                 source.scratch_bytes(rows),
                 filters.gathered_bytes(chunk),
@@ -134,7 +135,7 @@ impl Sweep {
             finish,
             sources: source.pixels(rows),
             targets: (0..rows).flat_map(|row| (0..width).map(move |column| row * down + column * across)).collect(),
-            output: [product.node.output(0).shape.element_count() / items.len(), first, down],
+            output: [image_pixels * channels, first, down],
             filters,
             fusion,
             items,

@@ -95,7 +95,7 @@ impl Depthwise {
 
         // A band's input stays in the second cache while every slice passes over it.
         let mut cost = product.node.output(0).shape.element_count() * pass.weights.taps.len() / 4;
-        let input_is_far = producer.as_ref().is_some_and(|(conv, _)| context.is_far(conv.node.input(0)));
+        let input_is_far = producer.as_ref().is_some_and(|(conv, _)| context.is_far(conv.node.input(0).byte_size()));
         let conv = producer
             .map(|(conv, fusion)| Filters::new(context, conv, &conv.passes[0], usize::MAX, false).map(|f| (f, fusion)));
         let conv = conv.transpose()?;
@@ -150,7 +150,7 @@ impl Depthwise {
             feed,
             fusion,
             input_is_far,
-            output_is_far: context.is_far(product.node.output(0)),
+            output_is_far: context.is_far(product.node.output(0).byte_size()),
             bands,
             slice_parts,
             threads: context.threads,

@@ -71,6 +71,8 @@ pub(crate) struct Product<'a> {
     pub(super) sets: usize,
     pub(super) channels: usize,
     pub(super) passes: Vec<Pass>,
+    /// The channels of the tensor that it writes. They are more than its filters if that is a concatenation.
+    pub(super) output_channels: usize,
     pub(super) rounding: Rounding,
     pub(crate) hybrid: Hybrid,
     pub(crate) clamp: Bounds,
@@ -112,7 +114,13 @@ impl<'a> Product<'a> {
             return Err(Error::unsupported("its padded input is too large"));
         }
         let sets = items.iter().map(|[_, set]| set + 1).max().unwrap_or(1);
-        Ok(Self { node, items, sets, channels, passes, rounding, hybrid, clamp })
+        Ok(Self { node, items, sets, channels, passes, output_channels: filters, rounding, hybrid, clamp })
+    }
+
+    /// Makes a convolution write its filters from channel `first` on, in a tensor that has so many `channels`.
+    pub(super) fn write_among(&mut self, first: usize, channels: usize) {
+        let pass = &mut self.passes[0];
+        (pass.output, self.output_channels) = ([first, pass.axes[1].output * channels, channels], channels);
     }
 
     pub(crate) fn is_float(&self) -> bool {

@@ -10,6 +10,7 @@ mod finish;
 mod grouped;
 mod gru;
 mod hybrid;
+mod joined;
 mod lstm;
 mod matrix;
 mod pack;
@@ -24,7 +25,7 @@ use std::sync::Arc;
 
 use armnn_plugin_api::ops::Hybrid;
 use armnn_plugin_api::sdk::{Call, Result, ScheduleBuilder, Step, Workload};
-use armnn_plugin_api::{Op, Subgraph, TensorId, TensorInfo};
+use armnn_plugin_api::{Op, Subgraph, TensorId};
 pub(crate) use cache::WeightCache;
 use conv::Conv;
 use depthwise::Depthwise;
@@ -32,6 +33,7 @@ pub(crate) use describe::Product;
 pub(crate) use finish::Fusion;
 use grouped::Grouped;
 pub(crate) use gru::{GRU_INPUTS, check_gru, gru};
+pub(crate) use joined::Joined;
 pub(crate) use lstm::{check_lstm, lstm};
 use slab::Slab;
 use sliding::Sliding;
@@ -54,6 +56,7 @@ mod port {
     pub(super) const ROW_SCALES: usize = 2;
     pub(super) const RESIDUAL: usize = 3;
     pub(super) const GATE: usize = 4;
+    pub(super) const COUNT: usize = 5;
 }
 
 pub(crate) fn is_product(op: &Op) -> bool {
@@ -90,9 +93,9 @@ impl<'a> Context<'a> {
         Self { kernels, weights, threads, cache, slab: RefCell::new(slab) }
     }
 
-    /// Whether most of a tensor will have left the threads' own caches when it is read.
-    fn is_far(&self, tensor: &TensorInfo) -> bool {
-        self.cache.is_some_and(|cache| tensor.byte_size() > cache / 2)
+    /// Whether most of a tensor of so many bytes will have left the threads' own caches when it is read.
+    fn is_far(&self, bytes: usize) -> bool {
+        self.cache.is_some_and(|cache| bytes > cache / 2)
     }
 }
 

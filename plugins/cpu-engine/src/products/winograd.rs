@@ -40,6 +40,10 @@ pub(super) struct Winograd {
     source: Source,
     axes: [Axis; 2],
     batch: usize,
+    /// Where the first filter is among the channels of the output, and how many those are.
+    first_channel: usize,
+    output_channels: usize,
+    output_is_far: bool,
     /// The tiles of a block, and where each has its channels and its sums within a position.
     block: usize,
     sources: Vec<usize>,
@@ -186,6 +190,7 @@ impl Winograd {
         let band_rows = tile_rows.div_ceil(bands);
         let block = (band_rows * tile_columns).min(most);
 
+        let output_bytes = product.node.output(0).byte_size() / filters * product.output_channels;
         let mut biases = starts(product, &packed.totals, 0);
         biases.resize(sum_pitch, 0);
         let finish = Finish::new(product, kernels, &packing.panels, &packed.totals);
@@ -196,11 +201,14 @@ impl Winograd {
             starts: AlignedBuffer::copy_of(cast_slice(&biases))?,
             axes: pass.axes,
             batch,
+            first_channel: pass.output[0],
+            output_channels: product.output_channels,
+            output_is_far: product.is_float() && context.is_far(output_bytes),
             block,
             sources: (0..=block).map(|index| index * channel_pitch).collect(),
             targets: (0..=block).map(|index| index * sum_pitch).collect(),
             patches: source.pixels(band_rows),
-            pixels: (0..band_rows * tile * pass.axes[1].output).map(|pixel| pixel * filters).collect(),
+            pixels: (0..band_rows * tile * pass.axes[1].output).map(|pixel| pixel * product.output_channels).collect(),
             bands,
             panel_parts,
             plain: finish.is_none().then(|| data.clone()),
@@ -233,8 +241,29 @@ impl Winograd {
         Room::default().and::<u8>(band).and::<u32>(slots).and::<i32>(band_sums)
     }
 
-    /// Takes some patches of a band to the sums of some panels at each position.
-    fn multiply(&self, band: &[u8], patches: &[usize], panels: Range<usize>, slots: &mut [u32]) {
+    /// The pixels of a band that are fetched at one position, so that a block's tiles are in cache when they are written.
+    fn pixels_to_fetch(&self, block: &Range<usize>, position: usize) -> Range<usize> {
+        let (tile, width, tile_columns) = (self.form.tile(), self.axes[1].output, self.source.axes[1].output);
+        // A block is a part of one row of tiles, or else all the rows of its band.
+        let (left, len, pitch) = match block.end.div_ceil(tile_columns) {
+            1 => (block.start * tile, block.len() * tile, width),
+            rows => (0, rows * width, rows * width),
+        };
+        let (first, part) = (left + position % tile * pitch, share(len, (tile + 2).pow(2) / tile, position / tile));
+        first + part.start..first + part.end
+    }
+
+    /// Takes a block of a band's patches to the sums of some panels at each position. `far` is the band's output, if that
+    /// is to be fetched meanwhile.
+    fn multiply(
+        &self,
+        band: &[u8],
+        block: Range<usize>,
+        panels: Range<usize>,
+        slots: &mut [u32],
+        far: Option<*const u32>,
+    ) {
+        let patches = &self.patches[block.clone()];
         static ZEROS: [u32; 64] = [0; 64];
         let (layout, slot) = (self.packing.layout, self.slot());
         let (size, filter_bytes) = (layout.input_size, self.packing.filter_bytes());
@@ -254,13 +283,20 @@ impl Winograd {
             let (sums, inputs) = slots[position * slot..].split_at_mut(slot);
             for panel in &self.packing.panels[panels.clone()] {
                 let weights = &self.packed.bytes[position * self.packing.bytes()..];
+                let mut ahead = Ahead::reading(if streams { self.packing.after(weights, panel) } else { &[] });
+                if let Some(output) = far {
+                    let (pixels, pitch) = (self.pixels_to_fetch(&block, position), self.output_channels);
+                    let (first, tiles) =
+                        (output.wrapping_add(pixels.start * pitch + panel.slot), block.len().div_ceil(TILE_ROWS));
+                    ahead = ahead.and_writing(first.cast(), 4 * pitch, pixels.len().div_ceil(tiles));
+                }
                 let tiles = Tiles {
                     input: inputs.as_ptr().cast(),
                     sources: &self.sources[..patches.len()],
                     runs: &[0],
                     run_len: self.packing.run_len(),
                     weights: weights[panel.slot * filter_bytes..].as_ptr(),
-                    ahead: Ahead::reading(if streams { self.packing.after(weights, panel) } else { &[] }),
+                    ahead,
                     columns: panel.width,
                     start: ZEROS.as_ptr(),
                     output: sums[panel.slot..].as_mut_ptr(),
@@ -284,7 +320,7 @@ impl Winograd {
         let (rows, columns) =
             (band.start * tile..height.min(band.end * tile), all[panels.start].slot..all[panels.end - 1].filters.end);
         let (base, pixels, count) = (
-            (item * height + rows.start) * width * filters,
+            (item * height + rows.start) * width * self.output_channels + self.first_channel,
             &self.pixels[..rows.len() * width],
             band.len() * tile_columns,
         );
@@ -292,16 +328,16 @@ impl Winograd {
         let [staged, slots, band_sums] = self.scratch_counts();
         let band = self.source.band(inputs.bytes(port::INPUT), item, band, scratch.take(staged));
         let (slots, band_sums) = (scratch.take(slots), scratch.take::<i32>(band_sums));
-        let span = base..base + pixels.len() * filters;
+        let span = base..base + pixels[pixels.len() - 1] + filters;
         let (start, pitch) = match self.finish {
-            None => (output.address(4 * span.start..4 * span.end).cast::<u32>(), filters),
+            None => (output.address(4 * span.start..4 * span.end).cast::<u32>(), self.output_channels),
             Some(_) => (band_sums.as_mut_ptr().cast(), self.targets[1]),
         };
         let residual = self.fusion.residual.then(|| inputs.get::<u32>(port::RESIDUAL)[span].as_ptr());
 
         let blocks = count.div_ceil(self.block);
         for block in (0..blocks).map(|block| share(count, blocks, block)) {
-            self.multiply(band, &self.patches[block.clone()], panels.clone(), slots);
+            self.multiply(band, block.clone(), panels.clone(), slots, self.output_is_far.then_some(start));
             for (index, target) in block.zip(&self.targets) {
                 let (row, column) = (index / tile_columns * tile, index % tile_columns * tile);
                 let place = (row * width + column) * pitch + columns.start;
@@ -339,26 +375,28 @@ impl Winograd {
     fn run_plainly(&self, weights: &[f32], inputs: Inputs<'_>, item: usize, output: &mut [f32]) {
         let ([down, across], WeightView { filters, depth, .. }) = (self.axes, &self.packing.view);
         let (input, residual) = (inputs.get::<f32>(port::INPUT), inputs.get::<f32>(port::RESIDUAL));
-        let own = share(output.len(), self.batch, item);
-        let output = &mut output[own.clone()];
-        for (index, result) in own.zip(output.iter_mut()) {
-            let (filter, pixel) = (index % filters, index / filters);
+        let pixels = output.chunks_mut(self.output_channels).enumerate();
+        for (pixel, channels) in pixels.skip(item * down.output * across.output).take(down.output * across.output) {
             let (row, column) = (pixel / across.output % down.output, pixel % across.output);
-            let mut sum = cast_slice::<u8, f32>(&self.starts)[filter] + residual.get(index).unwrap_or(&0.0);
-            for (tap, weights) in weights[filter * 9 * depth..].chunks(*depth).take(9).enumerate() {
-                let (y, x) = (
-                    (row + tap / 3).wrapping_add_signed(down.origin),
-                    (column + tap % 3).wrapping_add_signed(across.origin),
-                );
-                if y < down.input && x < across.input {
-                    let cells = &input[((item * down.input + y) * across.input + x) * depth..];
-                    sum += weights.iter().zip(cells).map(|(weight, cell)| weight * cell).sum::<f32>();
+            let results = &mut channels[self.first_channel..][..*filters];
+            for (filter, result) in results.iter_mut().enumerate() {
+                let term = residual.get(pixel * filters + filter).unwrap_or(&0.0);
+                let mut sum = cast_slice::<u8, f32>(&self.starts)[filter] + term;
+                for (tap, weights) in weights[filter * 9 * depth..].chunks(*depth).take(9).enumerate() {
+                    let (y, x) = (
+                        (row + tap / 3).wrapping_add_signed(down.origin),
+                        (column + tap % 3).wrapping_add_signed(across.origin),
+                    );
+                    if y < down.input && x < across.input {
+                        let cells = &input[((item * down.input + y) * across.input + x) * depth..];
+                        sum += weights.iter().zip(cells).map(|(weight, cell)| weight * cell).sum::<f32>();
+                    }
                 }
+                *result = clamp(sum, self.fusion.clamp);
             }
-            *result = clamp(sum, self.fusion.clamp);
-        }
-        if let Some(map) = &self.fusion.map {
-            map(cast_slice_mut(output), 0..*filters);
+            if let Some(map) = &self.fusion.map {
+                map(cast_slice_mut(results), 0..*filters);
+            }
         }
     }
 }
