@@ -58,6 +58,10 @@ type Lanes<P> = <<P as PairProducts>::Simd as Simd>::Vector;
 /// How many bytes ahead AVX2's loops ask for their weights. A deep panel does not stay in the first cache.
 pub(super) const WEIGHTS_AHEAD: usize = 512;
 
+/// A single row's weights have probably left the core's caches if one panel of them has so many bytes.
+const LEAST_STREAMED_PANEL: usize = 96 << 10;
+const LINE: usize = 64;
+
 /// # Safety
 /// As for [`Dot::accumulate`]. `load` reads a vector's worth of weights.
 #[inline(always)]
@@ -99,8 +103,31 @@ unsafe fn broadcast_loop<D: Dot, const ROWS: usize, const VECTORS: usize>(
             take_step!();
         }
     }
+    let step_bytes = VECTORS * D::GROUP * D::Simd::LANES * size_of::<D::Weight>();
+    if ROWS == 1 && VECTORS > 4 && steps * step_bytes >= LEAST_STREAMED_PANEL {
+        while step < steps {
+            fetch_across_pages(vector_at(step, 0).cast(), step_bytes);
+            take_step!();
+        }
+    }
     while step < steps {
         take_step!();
+    }
+}
+
+/// Called for each piece of a stream, this fetches the next four pages by turns. The processor's own prefetchers work within
+/// a page, so they then have more lines on their way from memory.
+#[inline(always)]
+fn fetch_across_pages(piece: *const u8, bytes: usize) {
+    const PAGE: usize = 4096;
+    const PAGES: usize = 4;
+    let offset = piece.addr() % (PAGES * PAGE);
+    let first = piece.wrapping_add(PAGES * PAGE - offset + offset / PAGES);
+    for line in 0..bytes.div_ceil(PAGES * LINE) {
+        for page in 0..PAGES {
+            // SAFETY: it is only a hint.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(first.wrapping_add(page * PAGE + line * LINE).cast()) };
+        }
     }
 }
 
