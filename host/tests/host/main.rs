@@ -3,6 +3,7 @@
 #[cfg(target_arch = "x86_64")]
 mod clipped;
 mod config;
+mod few_filters;
 mod grouped;
 mod joined;
 mod large_images;

@@ -243,6 +243,15 @@ pub trait LaneDot: Dot {
     fn lane_dot(self, sums: Vector<Self>, inputs: Vector<Self>, weights: Vector<Self>) -> Vector<Self>;
 }
 
+/// A [`LaneDot`] that can give each filter of a matrix product two neighbouring lanes.
+pub trait PairedDot: LaneDot {
+    /// These bits in every two lanes.
+    fn splat_pair(self, bits: u64) -> Vector<Self>;
+
+    /// Adds to each lane of `start` two neighbouring lanes of `sums`, in order.
+    fn add_neighbours(self, start: Vector<Self>, sums: [Vector<Self>; 2]) -> Vector<Self>;
+}
+
 /// A [`LaneDot`] whose lanes each take `N` taps, and that reads them from images of bytes. A *slice* is the channels of
 /// `N` vectors.
 pub trait ChannelDot<const N: usize>: LaneDot {

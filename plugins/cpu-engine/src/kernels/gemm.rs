@@ -17,6 +17,10 @@ pub(crate) const TILE_ROWS: usize = 6;
 /// The vectors of a panel for a single row, which needs as many independent sums to keep the multipliers busy.
 pub(crate) const WIDE_PANEL: usize = 8;
 
+/// The side of the window with which most networks begin, and the colours of their images.
+const FIRST_WINDOW: usize = 3;
+const COLOURS: usize = 3;
+
 /// The cache lines that are asked for at once.
 const MOST_PREFETCHES: usize = 12;
 
@@ -35,7 +39,7 @@ pub struct Layout {
     pub weight_size: usize,
     /// As [`Dot::GROUP`].
     pub group: usize,
-    /// As [`Dot::STEP`].
+    /// As [`Dot::STEP`]. If it is less than a group, only the weights are padded further.
     pub step: usize,
     /// As [`Dot::TAKES_LEAST_WEIGHT`].
     pub takes_least_weight: bool,
@@ -155,18 +159,62 @@ unsafe fn panel<D: Dot, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>) {
 #[inline(always)]
 unsafe fn rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>, range: Range<usize>) {
     let is_whole = size_of::<D::Input>() < 4 || tiles.columns == VECTORS * D::Simd::LANES;
+    let is_plain = is_whole && tiles.epilogue.residual.is_null();
     // SAFETY: as for `multiply`.
     unsafe {
         match tiles {
             _ if range.is_empty() => {}
-            Tiles { runs: [_], run_len: 1.., ahead: Ahead { read_bytes: 0, .. }, .. }
-                if is_whole && tiles.epilogue.residual.is_null() =>
-            {
+            Tiles { runs: [_], run_len: 1.., ahead: Ahead { read_bytes: 0, .. }, .. } if is_plain => {
                 plain_rows::<D, ROWS, VECTORS>(dot, tiles, range);
+            }
+            Tiles { runs, run_len, .. }
+                if const { ROWS == TILE_ROWS && VECTORS <= 2 }
+                    && (runs.len(), *run_len) == (FIRST_WINDOW, first_run_len::<D>())
+                    && tiles.epilogue.residual.is_null() =>
+            {
+                first_rows::<D, ROWS, VECTORS>(dot, tiles, range);
             }
             _ => any_rows::<D, ROWS, VECTORS>(dot, tiles, range),
         }
     }
+}
+
+pub(super) const fn first_run_len<D: Dot>() -> usize {
+    (FIRST_WINDOW * COLOURS).next_multiple_of(D::STEP)
+}
+
+/// For the usual first layer, whose runs are so short that they pay to be unrolled. The processor fetches its input well.
+#[inline(never)]
+unsafe fn first_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>, range: Range<usize>) {
+    let Tiles { weights, columns, start, output, epilogue, .. } = *tiles;
+    let inputs: [_; FIRST_WINDOW] = array::from_fn(|run| tiles.input.cast::<D::Input>().wrapping_add(tiles.runs[run]));
+    let mut ahead = tiles.ahead.after_tiles(range.start / TILE_ROWS);
+    let [sources, targets] = [tiles.sources, tiles.targets].map(|offsets| offsets[range.clone()].as_chunks::<ROWS>().0);
+    dot.enter(
+        #[inline(always)]
+        move || {
+            let len = first_run_len::<D>();
+            for (sources, targets) in sources.iter().zip(targets) {
+                if size_of::<D::Input>() == 4 {
+                    ahead.fetch_written::<_, VECTORS>(dot.simd());
+                }
+                // SAFETY: as for `multiply`. `rows` saw that the runs have this length.
+                unsafe {
+                    let mut sums = [start.cast::<[Vector<D>; VECTORS]>().read_unaligned(); ROWS];
+                    dot.rearrange(&mut sums);
+                    for (run, input) in inputs.into_iter().enumerate() {
+                        let weights = weights.cast::<D::Weight>().add(run * len * VECTORS * D::Simd::LANES);
+                        let rows = array::from_fn(|row| input.add(sources[row]));
+                        dot.accumulate(&mut sums, rows, weights, len);
+                        dot.complete(&mut sums, rows, weights, len);
+                    }
+                    dot.rearrange(&mut sums);
+                    let tile = Tile { simd: dot.simd(), sums, output, targets, columns };
+                    store::<D, ROWS, VECTORS>(tile, Epilogue { residual: std::ptr::null(), ..epilogue });
+                }
+            }
+        },
+    );
 }
 
 /// For shallow products, where what [`any_rows`] does between tiles would cost as much as the tiles.
@@ -260,7 +308,7 @@ unsafe fn any_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tile
 }
 
 #[inline(always)]
-unsafe fn store<D: Dot, const ROWS: usize, const VECTORS: usize>(
+pub(super) unsafe fn store<D: Dot, const ROWS: usize, const VECTORS: usize>(
     tile: Tile<'_, D::Simd, ROWS, VECTORS>,
     epilogue: Epilogue,
 ) {

@@ -8,6 +8,7 @@ mod epilogue;
 mod gemm;
 mod grouped;
 mod lanes;
+mod paired;
 mod requantize;
 mod sliding;
 mod stage;
@@ -26,6 +27,7 @@ pub use gemm::{Gemm, Layout, MatrixUnit, Tiles};
 pub(crate) use gemm::{TILE_ROWS, WIDE_PANEL};
 pub(crate) use grouped::{GROUPED_PIXELS, GROUPED_TAPS, Grouped, GroupedRow};
 pub(crate) use lanes::{LaneRow, place};
+use paired::Paired;
 pub(crate) use requantize::Requantize;
 use sliding::Slider;
 pub(crate) use sliding::{MOST_TAPS, Sliding, SlidingRow};
@@ -33,7 +35,7 @@ pub(crate) use stage::{Stage, interleave};
 pub(crate) use transforms::{Form, Patch, Tile, Transforms};
 pub(crate) use wide::{Narrow, Rows, Wide};
 
-use crate::simd::{Channel, ChannelDot, Dot, LaneDot, LookUp, SaturatingDot, Simd};
+use crate::simd::{Channel, ChannelDot, Dot, LaneDot, LookUp, PairedDot, SaturatingDot, Simd};
 
 /// The kernels of one processor.
 #[derive(Clone)]
@@ -52,6 +54,8 @@ pub struct Kernels {
     pub(crate) bytes: Option<Arc<dyn Gemm>>,
     /// uint8 by int8, where such products saturate. It is quick for inputs that are mostly small.
     pub(crate) clipped: Option<Arc<dyn MatrixUnit>>,
+    /// Each takes the products with few filters of the kernel above that has the same types.
+    pub(crate) paired: Vec<Arc<dyn Gemm>>,
     /// Each takes the larger products of the kernel above that has the same types.
     pub(crate) units: Vec<Arc<dyn MatrixUnit>>,
     pub(crate) float_depthwise: Arc<dyn Depthwise>,
@@ -84,6 +88,7 @@ impl Kernels {
             compact_words: Arc::new(compact_words),
             bytes: None,
             clipped: None,
+            paired: Vec::new(),
             units: Vec::new(),
             float_depthwise: Arc::new(float),
             word_depthwise: Arc::new(words),
@@ -112,6 +117,12 @@ impl Kernels {
     /// Adds a product of bytes that saturates. The engine makes it exact.
     pub fn with_saturating_bytes(self, bytes: impl SaturatingDot) -> Self {
         Self { clipped: Some(Arc::new(Clipped(bytes))), ..self }
+    }
+
+    /// Adds a kernel for few filters, for one pair of types.
+    pub fn with_paired(mut self, dot: impl PairedDot) -> Self {
+        self.paired.push(Arc::new(Paired(dot)));
+        self
     }
 
     /// Adds a matrix unit for one pair of types.

@@ -117,7 +117,7 @@ impl Sweep {
         let [first, down, across] = pass.output;
         let image_pixels = product.node.output(0).shape.element_count() / product.filters() / items.len();
         let finish = Finish::new(product, context.kernels, panels, &filters.totals);
-        let sums = |needed: bool| usize::from(needed) * (rows * width).min(BLOCK) * filters.sum_stride();
+        let sums = |needed: bool| usize::from(needed) * (rows * width).min(BLOCK) * filters.sum_stride;
         let chunk = filters.unit.as_ref().map_or(rows * width, |unit| {
             let stores_sums = finish.as_ref().is_some_and(|own| (0..panels.len()).any(|at| own.epilogue(at).is_none()));
             let most = if stores_sums { BLOCK } else { (CACHED_BYTES / filters.packing.filter_bytes()).max(3 * BLOCK) };
@@ -227,7 +227,7 @@ impl Sweep {
             let ahead = if number + 1 == blocks { pixels.ahead } else { Ahead::NONE };
             let (pixels, targets) =
                 (Pixels { sources: &pixels.sources[block.clone()], ahead, ..pixels }, &targets[block]);
-            let block = Block { panel: index, stride: filters.sum_stride(), base, targets, output, row_scales };
+            let block = Block { panel: index, stride: filters.sum_stride, base, targets, output, row_scales };
             // SAFETY: the caller vouches that the block is exclusive.
             unsafe {
                 if filters.overflows {

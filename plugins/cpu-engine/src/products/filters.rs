@@ -8,7 +8,7 @@ use armnn_plugin_api::{AlignedBuffer, DataType};
 
 use super::Context;
 use super::cache::Packed;
-use super::describe::{Pass, Product};
+use super::describe::{Pass, Product, WeightView};
 use super::finish::starts;
 use super::pack::{Packing, Panel, Totals};
 use super::source::{Source, staged_zero};
@@ -31,6 +31,8 @@ pub(super) struct Filters {
     pub(super) totals: Vec<Totals>,
     pub(super) source: Source,
     runs: Vec<usize>,
+    /// The distance between the sums of one pixel and the next: the widest panel, in whole vectors.
+    pub(super) sum_stride: usize,
     /// Where each pixel of a block has its sums.
     sum_targets: Vec<usize>,
     starts: AlignedBuffer,
@@ -69,10 +71,29 @@ pub(super) fn choose_unit<'a>(
     pass: &Pass,
     pixels: usize,
 ) -> Option<&'a Arc<dyn MatrixUnit>> {
-    let types = |layout: Layout| (layout.input_size, layout.unsigned_input, layout.weight_size);
     let pays = pixels >= 4 && product.filters() > kernels.lanes;
     let mut units = kernels.units.iter().filter(|_| can_gather(product, pass) && pays);
     units.find(|unit| types(unit.layout()) == types(choose_gemm(kernels, product, pixels).layout()))
+}
+
+/// The kernel for few filters, if that is better. Its floats round in their own way, so the pixels have no say.
+fn choose_paired<'a>(kernels: &'a Kernels, product: &Product<'_>, pass: &Pass) -> Option<&'a Arc<dyn Gemm>> {
+    let WeightView { filters, groups, ref taps, depth, .. } = pass.weights;
+    let layout = choose_gemm(kernels, product, usize::MAX).layout();
+    // Adding the pairs up must be outweighed by the multiplies, or at least the loads, that are spared.
+    let least_row_bytes = match filters.div_ceil(kernels.lanes / 2) {
+        1 => 0,
+        2 | 3 => 64,
+        4 => 256,
+        _ => return None,
+    };
+    let suits =
+        groups == 1 && product.weights().1.is_some() && taps.len() * depth * layout.input_size >= least_row_bytes;
+    kernels.paired.iter().find(|gemm| suits && types(gemm.layout()) == types(layout))
+}
+
+fn types(layout: Layout) -> (usize, bool, usize) {
+    (layout.input_size, layout.unsigned_input, layout.weight_size)
 }
 
 /// The kernel that clips its inputs, if they are likely to be small. It is exact for large ones too, but slower than words.
@@ -111,7 +132,9 @@ impl Filters {
         let unit = clipped.or_else(|| choose_unit(kernels, product, pass, pixels)).cloned();
         let gemm = match &unit {
             Some(unit) => unit.clone(),
-            None => choose_gemm(kernels, product, pixels).clone(),
+            None => {
+                choose_paired(kernels, product, pass).unwrap_or_else(|| choose_gemm(kernels, product, pixels)).clone()
+            }
         };
         let [rows, columns] = pass.axes;
         let run_taps = if columns.dilation == 1 && view.groups == 1 { columns.taps.max(1) } else { 1 };
@@ -130,12 +153,14 @@ impl Filters {
         let at_most = || vec![[0, 255 * (view.taps.len() * view.depth) as i64]; view.filters];
         let totals = constant.as_ref().map_or_else(at_most, |packed| packed.totals.clone());
         let starts = starts(product, &totals, source.offset);
+        let sum_stride = packing.panels[0].width.next_multiple_of(kernels.lanes);
         Ok(Self {
             gemm,
             unit,
             clips: clipped.is_some(),
             runs: (0..view.taps.len()).step_by(run_taps).map(run).collect(),
-            sum_targets: (0..BLOCK.min(pixels)).map(|pixel| pixel * packing.panels[0].width).collect(),
+            sum_stride,
+            sum_targets: (0..BLOCK.min(pixels)).map(|pixel| pixel * sum_stride).collect(),
             starts: AlignedBuffer::copy_of(bytemuck::cast_slice(&Panel::spread(&packing.panels, |f| starts[f])))?,
             overflows: product.is_wide() && totals.iter().any(|[_, magnitude]| magnitude << 15 > i32::MAX.into()),
             packing,
@@ -200,7 +225,7 @@ impl Filters {
     pub(super) fn sum_widely(&self, pixels: Pixels<'_>, panel: &Panel, sums: &mut [i32], totals: &mut [i64]) {
         let (targets, layout) = (self.sum_targets(pixels, sums), self.packing.layout);
         let whole = self.tiles(pixels, panel, targets);
-        let totals = &mut totals[..pixels.sources.len() * self.sum_stride()];
+        let totals = &mut totals[..pixels.sources.len() * self.sum_stride];
         totals.fill(0);
         for (index, run) in self.runs.iter().enumerate() {
             for first in (0..whole.run_len).step_by(SAFE_DEPTH) {
@@ -220,13 +245,8 @@ impl Filters {
         }
     }
 
-    /// The distance between the sums of one pixel and the next: the widest panel.
-    pub(super) fn sum_stride(&self) -> usize {
-        self.packing.panels[0].width
-    }
-
     fn sum_targets(&self, pixels: Pixels<'_>, sums: &[i32]) -> &[usize] {
-        assert!(pixels.sources.len() * self.sum_stride() <= sums.len());
+        assert!(pixels.sources.len() * self.sum_stride <= sums.len());
         &self.sum_targets
     }
 

@@ -219,7 +219,8 @@ impl Finish {
         let form = |panel: &Panel| match bytes {
             _ if product.hybrid != Hybrid::Off => Some(Form::hybrid(product, panel.filters.clone())),
             Some(bytes) => {
-                let own = Panel::spread(std::slice::from_ref(panel), |filter| channels[filter]);
+                let whole = Panel { width: panel.width.next_multiple_of(kernels.lanes), ..panel.clone() };
+                let own = Panel::spread(&[whole], |filter| channels[filter]);
                 let own = own.into_iter().collect::<Option<Vec<_>>>()?;
                 let mode = bytes.mode(product.rounding, &own, kernels.scales_quickly);
                 let (scalers, is_uniform) =
@@ -242,7 +243,7 @@ impl Finish {
     pub(super) fn row_epilogue(&self, panel: usize) -> Option<Epilogue> {
         let is_unbounded = self.exact.limits == (i32::MIN.into(), i32::MAX.into());
         match self.forms[panel] {
-            Form::Plain if is_unbounded && self.panels[panel].filters.len() == self.panels[panel].width => {
+            Form::Plain if is_unbounded && self.panels[panel].filters.len().is_multiple_of(self.kernels.lanes) => {
                 Some(Epilogue::NONE)
             }
             Form::Bytes { ref scalers, is_uniform, mode, narrowing } => Some(Epilogue {

@@ -65,9 +65,14 @@ impl Packing {
         (self.run_taps * self.view.depth).next_multiple_of(self.layout.step)
     }
 
+    /// The weights of one filter for a run.
+    fn run_weights(&self) -> usize {
+        self.run_len().next_multiple_of(self.layout.group)
+    }
+
     /// The bytes of one filter.
     pub(super) fn filter_bytes(&self) -> usize {
-        self.view.taps.len() / self.run_taps * self.run_len() * self.layout.weight_size
+        self.view.taps.len() / self.run_taps * self.run_weights() * self.layout.weight_size
     }
 
     /// As many of the packed weights as a panel has, from those that follow it.
@@ -149,7 +154,7 @@ impl Packing {
     /// `converter` gives the conversion for a filter.
     fn arrange<T: Copy, W: Pod, F: Fn(T) -> W>(&self, source: &[T], target: &mut [W], converter: impl Fn(usize) -> F) {
         let WeightView { filter_stride, ref taps, depth, depth_stride, .. } = self.view;
-        let (group, run_len) = (self.layout.group, self.run_len());
+        let (group, run_len) = (self.layout.group, self.run_weights());
         let mut rest = target;
         for (panel, run) in self.panels.iter().flat_map(|panel| taps.chunks(self.run_taps).map(move |run| (panel, run)))
         {

@@ -2,11 +2,11 @@
 
 use std::arch::x86_64::*;
 
-use armnn_cpu_engine::simd::{Channel, ChannelDot, LookUp, Narrowing, Simd, mode};
+use armnn_cpu_engine::simd::{Channel, ChannelDot, LookUp, Narrowing, PairedDot, Simd, mode};
 use armnn_cpu_engine::{intrinsics, token};
 use bytemuck::cast;
 
-use super::dot::{BytePairs, Bytes, PairProducts};
+use super::dot::{BytePairs, Bytes, Floats, PairProducts};
 use super::scaler::{MOST_FLOAT_SHIFT, Scaler};
 
 type V = __m512i;
@@ -31,6 +31,11 @@ impl Avx512 {
     }
 
     intrinsics! {
+        fn even_and_odd(vectors: [V; 2]) -> [V; 2] {
+            let ([a, b], even) = (vectors, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30));
+            [_mm512_permutex2var_epi32(a, even, b), _mm512_permutex2var_epi32(a, _mm512_add_epi32(even, _mm512_set1_epi32(1)), b)]
+        }
+
         fn upper_halves(x: V, scaler: &Scaler<V>) -> V {
             let even = _mm512_add_epi64(_mm512_mul_epi32(x, scaler.mantissas[0]), scaler.addends[0]);
             let odd = _mm512_mul_epi32(_mm512_shuffle_epi32::<0xF5>(x), scaler.mantissas[1]);
@@ -242,6 +247,27 @@ impl Vnni {
         unsafe { _mm512_dpbusd_epi32(sums, unsigned, signed) }
     }
 }
+
+/// The two differ only in how they add.
+macro_rules! paired_dot {
+    ($dot:ty, $add:ident) => {
+        impl PairedDot for $dot {
+            intrinsics! {
+                fn splat_pair(bits: u64) -> V { _mm512_set1_epi64(bits as i64) }
+            }
+
+            #[inline(always)]
+            fn add_neighbours(self, start: V, sums: [V; 2]) -> V {
+                let simd = Avx512(());
+                let [even, odd] = simd.even_and_odd(sums);
+                simd.$add(start, simd.$add(even, odd))
+            }
+        }
+    };
+}
+
+paired_dot!(Floats<Avx512>, add_f32);
+paired_dot!(Bytes, add_i32);
 
 /// Unpacking and packing both keep within 128 bits, so each undoes the other's order.
 impl ChannelDot<4> for Bytes {

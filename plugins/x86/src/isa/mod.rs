@@ -19,12 +19,13 @@ pub(crate) fn avx2(host: &Host, _: &Options) -> Opened {
 }
 
 pub(crate) fn avx512(host: &Host, _: &Options) -> Opened {
-    Ok(Avx512::detect().map(|simd| engine(simd, without_vnni(simd), host.threads())))
+    Ok(Avx512::detect().map(|simd| engine(simd, without_vnni(simd).with_paired(Floats(simd)), host.threads())))
 }
 
 pub(crate) fn vnni(host: &Host, _: &Options) -> Opened {
     Ok(Vnni::detect().map(|vnni| {
         let mut kernels = kernels(vnni).with_bytes(Bytes(vnni)).with_byte_lanes(Bytes(vnni));
+        kernels = kernels.with_paired(Floats(vnni.simd())).with_paired(Bytes(vnni));
         if let Some(vbmi) = Vbmi::detect() {
             kernels = kernels.with_tables(vbmi);
         }

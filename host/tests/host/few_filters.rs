@@ -1,0 +1,37 @@
+//! CpuAcc's kernels for convolutions with few filters, and for the usual first layer.
+
+use armnn::{DataType, ElementType, GraphBuilder, Tensor, TensorInfo};
+
+use crate::support::*;
+
+fn check(input: Tensor, window: usize, filters: usize) {
+    let mut b = GraphBuilder::new();
+    let x = b.input(input.info().clone()).unwrap();
+    let y = conv(&mut b, x, window, filters);
+    let case = format!("{} by {filters} filters of {window}", input.info());
+    check_cpu_acc(&b.finish([y]).unwrap(), &[input], &case);
+}
+
+#[test]
+fn every_width_of_panel_and_remainder_of_rows_agrees_with_the_reference() {
+    // The runs have odd and even numbers of floats, and of groups of four bytes.
+    let windows = [(3, 3), (1, 1), (1, 67), (2, 136), (1, 260)];
+    for element in [ElementType::from(DataType::F32), int8(0.05, 3)] {
+        for (turn, filters) in [1, 8, 9, 16, 23, 24, 25, 32].into_iter().enumerate() {
+            for (offset, (window, channels)) in windows.into_iter().enumerate() {
+                let pixels = [1, 2, 5, 6, 7, 15, 160, 302][(turn + offset) % 8];
+                let info = TensorInfo::new(element.clone(), [1, window, pixels + window - 1, channels]);
+                check(sample(&info, 0), window, filters);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_nan_just_after_a_run_of_odd_length_is_not_read() {
+    for (window, channels, filters) in [(3, 3, 8), (3, 3, 16), (3, 3, 32), (1, 17, 24)] {
+        let mut input = sample(&TensorInfo::new(DataType::F32, [1, 4, 20, channels]), 0);
+        input.as_mut_slice().unwrap()[7 * channels] = f32::NAN;
+        check(input, window, filters);
+    }
+}
