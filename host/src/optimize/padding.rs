@@ -1,6 +1,6 @@
 //! Gives constant padding to the convolution or pool that reads it.
 
-use armnn_plugin_api::ops::{PadMode, PoolFunction};
+use armnn_plugin_api::ops::{Bounds, PadMode, PoolFunction};
 use armnn_plugin_api::{Op, TensorId};
 
 use super::{Patch, Site};
@@ -18,6 +18,14 @@ pub(super) fn fold(site: Site<'_>, patch: &mut Patch) -> Option<Vec<TensorId>> {
         Op::Conv { window, .. } | Op::DepthwiseConv { window, .. } if value == zero => window,
         // A pool's own padding never wins, and with `ceil` it decides how many windows there are.
         Op::Pool { function: PoolFunction::Max, window, ceil: false, .. } if value == least => window,
+        // Nor does padding that no input is below, as after a ReLU, unless a window has nothing else.
+        Op::Pool { function: PoolFunction::Max, window, ceil: false, clamp, .. }
+            if pad.input(0)?.producer().and_then(lower_bound).is_some_and(|bound| value <= bound)
+                && window.iter().all(|axis| axis.pad_before + axis.pad_after == 0) =>
+        {
+            *clamp = Bounds { min: value, ..Bounds::NONE }.then(clamp);
+            window
+        }
         Op::Pool { function: PoolFunction::Average | PoolFunction::L2, window, count_padding, ceil: false, .. }
             if value == zero && (*count_padding || window.iter().all(|axis| axis.pad_before + axis.pad_after == 0)) =>
         {
@@ -32,4 +40,11 @@ pub(super) fn fold(site: Site<'_>, patch: &mut Patch) -> Option<Vec<TensorId>> {
     }
     let input = patch.tap(pad.input(0)?);
     Some(vec![patch.repeat(site, op, &[input])?])
+}
+
+fn lower_bound(site: Site<'_>) -> Option<f64> {
+    match site.op().clone() {
+        Op::Clamp { bounds } => Some(bounds.min),
+        mut op => op.clamp_mut().map(|bounds| bounds.min),
+    }
 }

@@ -205,6 +205,19 @@ fn padding_folds_into_a_pool_only_where_it_counts_the_same() {
 }
 
 #[test]
+fn padding_folds_into_a_max_pool_if_no_input_is_below_it() {
+    for (expected, min) in [("Conv Pool.Max", 0.0), ("Conv Pool.Max", 0.5), ("Conv Pad Pool.Max", -0.5)] {
+        becomes(expected, F32, |b, x| {
+            let y = conv(b, x, 1, 3);
+            let y = b.add(Op::Clamp { bounds: Bounds { min, ..Bounds::NONE } }, [y])?;
+            // The first windows hold only padding.
+            let padded = b.pad(y, PadMode::Constant, &[[0, 0], [2, 1], [1, 1], [0, 0]], None)?;
+            pool(b, padded, PoolFunction::Max, 0)
+        });
+    }
+}
+
+#[test]
 fn batch_normalization_folds_into_a_float_convolution_alone() {
     let normalized = |b: &mut GraphBuilder, x| {
         let (y, row, variance) =
