@@ -89,13 +89,14 @@ fn choose(context: &Context<'_>, product: &Product<'_>) -> Option<Form> {
         DataType::I8 | DataType::U8 => &[Form::Integers2],
         _ => return None,
     };
-    // In multiplies: a transform costs about twelve for each value, and a byte of weights from beyond the cache two.
+    // In multiplies: a transform costs about twelve for each value, and a byte of weights from beyond the cache a few.
+    let far_byte = if direct.lanes < 16 { 2 } else { 3 };
     let (channels, filters) = (product.channels, product.filters().next_multiple_of(direct.lanes));
     let cost = |tile: usize, positions: usize, transform: usize, size: usize| {
         let tiles = pass.axes.iter().map(|axis| axis.output.div_ceil(tile)).product::<usize>().max(TILE_ROWS - 1);
         let bytes = positions * channels * filters * size;
         tiles * positions * (channels * filters + transform * (channels + filters))
-            + if bytes > 2 * CACHED_BYTES { 2 * bytes } else { 0 }
+            + if bytes > 2 * CACHED_BYTES { far_byte * bytes } else { 0 }
     };
     let size = if product.is_float() { 4 } else { 2 };
     let mut costs: Vec<_> =
