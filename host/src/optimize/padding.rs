@@ -1,6 +1,6 @@
 //! Gives constant padding to the convolution or pool that reads it.
 
-use armnn_plugin_api::ops::{Bounds, PadMode, PoolFunction};
+use armnn_plugin_api::ops::{PadMode, PoolFunction, Window};
 use armnn_plugin_api::{Op, TensorId};
 
 use super::{Patch, Site};
@@ -12,18 +12,15 @@ pub(super) fn fold(site: Site<'_>, patch: &mut Patch) -> Option<Vec<TensorId>> {
     let zero = f64::from(element.zero_point());
     let value = pad.input(1).map_or(Some(zero), |value| value.scalar())?;
     let least = element.data_type.integer_range().map_or(f64::NEG_INFINITY, |(least, _)| least as f64);
+    let floor = pad.input(0)?.producer().and_then(lower_bound).map_or(least, |bound| bound.max(least));
 
     let mut op = site.op().clone();
     let window = match &mut op {
         Op::Conv { window, .. } | Op::DepthwiseConv { window, .. } if value == zero => window,
         // A pool's own padding never wins, and with `ceil` it decides how many windows there are.
-        Op::Pool { function: PoolFunction::Max, window, ceil: false, .. } if value == least => window,
-        // Nor does padding that no input is below, as after a ReLU, unless a window has nothing else.
-        Op::Pool { function: PoolFunction::Max, window, ceil: false, clamp, .. }
-            if pad.input(0)?.producer().and_then(lower_bound).is_some_and(|bound| value <= bound)
-                && window.iter().all(|axis| axis.pad_before + axis.pad_after == 0) =>
+        Op::Pool { function: PoolFunction::Max, window, ceil: false, .. }
+            if value <= floor && always_reads_input(window, before, after) =>
         {
-            *clamp = Bounds { min: value, ..Bounds::NONE }.then(clamp);
             window
         }
         Op::Pool { function: PoolFunction::Average | PoolFunction::L2, window, count_padding, ceil: false, .. }
@@ -47,4 +44,11 @@ fn lower_bound(site: Site<'_>) -> Option<f64> {
         Op::Clamp { bounds } => Some(bounds.min),
         mut op => op.clamp_mut().map(|bounds| bounds.min),
     }
+}
+
+/// Whether every window would still have a cell that is not padding.
+fn always_reads_input(window: &[Window], before: &[usize], after: &[usize]) -> bool {
+    (1..).zip(window).all(|(axis, own)| {
+        own.dilation == 1 && (own.pad_before + before[axis]).max(own.pad_after + after[axis]) < own.size
+    })
 }

@@ -198,7 +198,8 @@ fn padding_folds_into_a_pool_only_where_it_counts_the_same() {
     for (expected, function, value, own_padding) in cases {
         becomes(expected, int8(0.1, 5), |b, x| {
             let value = b.scalar(int8(0.1, 5), value)?;
-            let padded = b.pad(x, PadMode::Constant, &AROUND, Some(value))?;
+            let padding = if function == Max { [[0, 0], [1, 1], [1, 1], [0, 0]] } else { AROUND };
+            let padded = b.pad(x, PadMode::Constant, &padding, Some(value))?;
             pool(b, padded, function, own_padding)
         });
     }
@@ -206,12 +207,13 @@ fn padding_folds_into_a_pool_only_where_it_counts_the_same() {
 
 #[test]
 fn padding_folds_into_a_max_pool_if_no_input_is_below_it() {
-    for (expected, min) in [("Conv Pool.Max", 0.0), ("Conv Pool.Max", 0.5), ("Conv Pad Pool.Max", -0.5)] {
+    let (folded, kept) = ("Conv Pool.Max", "Conv Pad Pool.Max");
+    // With two rows of padding, the first windows have nothing else.
+    for (expected, min, rows) in [(folded, 0.0, 1), (folded, 0.5, 1), (kept, -0.5, 1), (kept, 0.5, 2)] {
         becomes(expected, F32, |b, x| {
             let y = conv(b, x, 1, 3);
             let y = b.add(Op::Clamp { bounds: Bounds { min, ..Bounds::NONE } }, [y])?;
-            // The first windows hold only padding.
-            let padded = b.pad(y, PadMode::Constant, &[[0, 0], [2, 1], [1, 1], [0, 0]], None)?;
+            let padded = b.pad(y, PadMode::Constant, &[[0, 0], [rows, 1], [1, 1], [0, 0]], None)?;
             pool(b, padded, PoolFunction::Max, 0)
         });
     }
