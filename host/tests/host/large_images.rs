@@ -114,3 +114,18 @@ fn a_mean_over_a_large_image_agrees_with_the_reference() {
         }
     }
 }
+
+#[test]
+fn a_transposed_convolution_with_outputs_that_no_tap_reaches_agrees_with_the_reference() {
+    for (element, taps) in [(DataType::F32.into(), DataType::F32.into()), (int8(0.05, 3), int8(0.002, 0))] {
+        let mut b = GraphBuilder::new();
+        let x = b.input(TensorInfo::new(element, [1, 96, 64, 16])).unwrap();
+        let (window, taps) = (vec![Window { stride: 2, ..Window::new(1) }; 2], weights(&mut b, taps, &[40, 1, 1, 16]));
+        let (size, rounding) = (vec![192, 128], Rounding::Double);
+        let op = Op::TransposeConv { window, size, groups: 1, rounding, hybrid: Hybrid::Off, clamp: Bounds::NONE };
+        let y = b.add(op, [x, taps]).unwrap();
+        let graph = b.finish([y]).unwrap();
+        let (outputs, _) = profile(&graph, "64", &inputs_for(&graph.clone().into())[0]);
+        assert!(agree(&outputs, &plain_result(&graph)));
+    }
+}

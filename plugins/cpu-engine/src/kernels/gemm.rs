@@ -255,7 +255,7 @@ unsafe fn any_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tile
     let Tiles { input, runs, run_len, weights, columns, start, output, epilogue, .. } = *tiles;
     let (mut upcoming, mut stretch, mut lines_per_stretch) = (weights, run_len, 0);
     let mut ahead = tiles.ahead.after_tiles(range.start / TILE_ROWS);
-    if ahead.read_bytes > 0 {
+    if ahead.read_bytes > 0 && !runs.is_empty() {
         // A core has room for few misses at once, and stalls on more. So they are spread between stretches of a run.
         let lines_per_run =
             ahead.read_bytes.div_ceil(LINE).div_ceil(tiles.sources.len().div_ceil(TILE_ROWS) * runs.len());
