@@ -22,28 +22,41 @@ fn graph(input: &TensorInfo, filters: usize, window: Window) -> Graph {
     b.finish([y]).unwrap()
 }
 
-/// Images that have nothing to clip, a little, most of their words, and all.
-fn images(info: &TensorInfo) -> [Tensor; 4] {
+/// Images that have nothing to clip, a little, most of their words, and all, from above and from below.
+fn images(info: &TensorInfo, is_centred: bool) -> [Tensor; 5] {
     let flip = if info.data_type() == DataType::I8 { 0x80 } else { 0 };
-    let rules: [fn(u8) -> u8; 4] = [|x| x / 2, |x| if x > 245 { x } else { x / 4 }, |x| x, |_| u8::MAX];
-    rules.map(|rule| {
+    let shrink = |x: u8, by: u8| x / by + if is_centred { 128 - 128 / by } else { 0 };
+    std::array::from_fn(|kind| {
         let mut image = sample(info, 0);
-        image.bytes_mut().iter_mut().for_each(|byte| *byte = rule(*byte) ^ flip);
+        for x in image.bytes_mut() {
+            *x = [shrink(*x, 2), if (5..250).contains(x) { shrink(*x, 4) } else { *x }, *x, u8::MAX, 0][kind] ^ flip;
+        }
         image
     })
 }
 
 #[test]
-fn clipped_pairs_lose_nothing() {
+fn clipped_pairs_lose_nothing_after_a_relu() {
+    let elements = [int8(0.05, -128), int8(0.05, -90), ElementType::quantized(DataType::U8, 0.05, 20)];
+    check(elements, [128, 131, 1028, 130, 141], false);
+}
+
+#[test]
+fn clipped_pairs_lose_nothing_around_zero() {
+    let elements = [int8(0.05, 0), int8(0.05, -77), ElementType::quantized(DataType::U8, 0.05, 150)];
+    check(elements, [128, 132, 1028, 136, 140], true);
+}
+
+fn check(elements: [ElementType; 3], channels: [usize; 5], is_centred: bool) {
     let halving = Window { stride: 2, pad_before: 1, pad_after: 1, ..Window::new(3) };
     let layers = [
-        ([1, 13, 17, 128], 64, Window::new(1)),
-        ([2, 2, 2, 131], 77, Window::new(1)),
-        ([1, 7, 7, 1028], 152, Window::new(1)),
-        ([1, 11, 9, 130], 72, halving),
-        ([2, 6, 7, 141], 65, Window { dilation: 2, ..Window::new(2) }),
+        ([1, 13, 17, channels[0]], 64, Window::new(1)),
+        ([2, 2, 2, channels[1]], 77, Window::new(1)),
+        ([1, 7, 7, channels[2]], 152, Window::new(1)),
+        ([1, 11, 9, channels[3]], 72, halving),
+        ([2, 6, 7, channels[4]], 65, Window { dilation: 2, ..Window::new(2) }),
     ];
-    for element in [int8(0.05, -128), int8(0.05, -90), ElementType::quantized(DataType::U8, 0.05, 20)] {
+    for element in elements {
         for (shape, filters, window) in layers {
             let info = TensorInfo::new(element.clone(), shape);
             let graph = graph(&info, filters, window);
@@ -52,7 +65,7 @@ fn clipped_pairs_lose_nothing() {
                 let runtime = builder().threads(threads).backend_option("CpuAcc", "max-isa", isa).build().unwrap();
                 let network = runtime.load_with(&graph.clone().into(), &on(&["CpuAcc"])).unwrap();
                 let case = format!("{isa} on {threads} threads, {info} by {filters} filters, {window:?}");
-                for image in images(&info) {
+                for image in images(&info, is_centred) {
                     let [found, expected] = [&network, &reference].map(|own| own.run(&[image.view()]).unwrap());
                     assert!(found[0].bytes() == expected[0].bytes(), "{case}");
                 }

@@ -26,8 +26,9 @@ fn graph(input: &TensorInfo, filters: usize, reach: f32) -> Graph {
 /// Noise, the two flat extremes, and the chequers that make the transforms greatest.
 fn images(info: &TensorInfo) -> [Tensor; 5] {
     let (flip, width) = (if info.data_type() == DataType::I8 { 0x80 } else { 0 }, info.shape[2]);
-    let chequers =
-        |side: usize, pixel: usize| if (pixel / width / side + pixel % width / side) % 2 == 0 { 0 } else { 255 };
+    let chequers = |side: usize, pixel: usize| {
+        if (pixel / width / side + pixel % width / side).is_multiple_of(2) { 0 } else { 255 }
+    };
     std::array::from_fn(|kind| {
         let mut image = sample(info, 0);
         for (pixel, bytes) in image.bytes_mut().chunks_mut(info.shape[3]).enumerate().filter(|_| kind > 0) {

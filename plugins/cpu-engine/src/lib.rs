@@ -74,7 +74,7 @@ impl<S: Simd> Engine for Compiler<S> {
     }
 
     fn compile(&self, graph: &Subgraph, cache_bytes: usize) -> Result<Schedule> {
-        let takes_unsigned = self.kernels.clipped.is_some()
+        let takes_unsigned = !self.kernels.clipped.is_empty()
             || self.kernels.bytes.as_ref().is_some_and(|bytes| bytes.layout().unsigned_input);
         let retyped = takes_unsigned.then(|| unsigned::retype(graph)).flatten();
         let graph = retyped.as_ref().unwrap_or(graph);

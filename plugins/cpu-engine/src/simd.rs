@@ -186,6 +186,9 @@ pub trait Dot: Copy + Send + Sync + 'static {
     /// Whether it is exact for an int8 weight of -128.
     const TAKES_LEAST_WEIGHT: bool = true;
 
+    /// What is added to each int8 weight as it is packed: 128 if it takes them as uint8.
+    const WEIGHT_OFFSET: u8 = 0;
+
     /// The instructions that it builds on.
     fn simd(self) -> Self::Simd;
 
@@ -227,10 +230,13 @@ pub trait Dot: Copy + Send + Sync + 'static {
 }
 
 /// A [`Dot`] of four bytes at a time that adds each pair of products in 16 bits. It is exact only if the two inputs of every
-/// pair add up to 255 or less.
-pub trait SaturatingDot: Dot<Input = u8, Weight = i8> {
-    /// Lowers the second byte of each pair as far as that needs. Also gives a bit for each lane that changed.
+/// pair add up to what their type holds. One side is unsigned: either the inputs, or the weights by their offset.
+pub trait SaturatingDot: Dot<Weight = i8> {
+    /// Brings the second byte of each pair as far towards zero as that needs. Also gives a bit for each lane that changed.
     fn clip(self, inputs: Vector<Self>) -> (Vector<Self>, u32);
+
+    /// Adds the four inputs of each lane to its sum.
+    fn add_inputs(self, sums: Vector<Self>, inputs: Vector<Self>) -> Vector<Self>;
 }
 
 /// A [`Dot`] that has a form without broadcasts, as depthwise convolution needs.

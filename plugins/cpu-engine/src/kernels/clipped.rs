@@ -2,6 +2,8 @@
 //!
 //! As a row is gathered, its inputs are clipped so that no pair can saturate, and what each word of four lost is listed after
 //! the row. Those few words are then multiplied one by one. They cannot saturate either, since each pair has a zero.
+//!
+//! Inputs that are small as int8 take the signed side of the product. The weights then have an offset, whose share is taken off.
 #![allow(unsafe_code)]
 
 use std::{array, slice};
@@ -16,21 +18,30 @@ pub(crate) const MOST_CLIPPED_DEPTH: usize = 1 << 13;
 /// The most rows that one call of the tiles takes.
 const MOST_ROWS: usize = 16 * TILE_ROWS;
 
-/// A gathered row is its clipped inputs, the length of its list as a `u32`, and then the list.
+/// A gathered row is its clipped inputs, a [`Header`], and then the list.
 pub(super) struct Clipped<D>(pub(super) D);
+
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct Header {
+    /// The length of the list.
+    listed: u32,
+    /// What the offset of the weights adds to each of the row's sums.
+    surplus: i32,
+}
 
 /// An entry of the list.
 #[derive(Clone, Copy)]
 #[repr(C, packed)]
 struct Excess {
-    inputs: u32,
+    inputs: [u8; 4],
     /// In bytes, from the start of the row.
     offset: u32,
 }
 
 /// From one gathered row to the next. It is an odd number of lines, so that the rows use all the cache's sets.
 fn pitch(row_bytes: usize) -> usize {
-    ((row_bytes + 4 + row_bytes / 4 * size_of::<Excess>()).div_ceil(LINE) | 1) * LINE
+    ((row_bytes + size_of::<Header>() + row_bytes / 4 * size_of::<Excess>()).div_ceil(LINE) | 1) * LINE
 }
 
 impl<D: SaturatingDot> Gemm for Clipped<D> {
@@ -77,23 +88,26 @@ impl<D: SaturatingDot> MatrixUnit for Clipped<D> {
                     // SAFETY: the caller vouches for the runs, which are whole words. `pitch` has room to list every word.
                     unsafe {
                         let row = target.add(index * pitch(row_bytes));
-                        let (list, mut listed) = (row.add(row_bytes + 4).cast::<Excess>(), 0);
+                        let header = row.add(row_bytes).cast::<Header>();
+                        let (list, mut listed, mut totals) = (header.add(1).cast::<Excess>(), 0, dot.simd().splat(0));
                         for (place, run) in runs.iter().enumerate() {
                             let mut done = 0;
                             while done < run_len {
                                 let (offset, words) = (place * run_len + done, (run_len - done) / 4);
                                 let (from, to) = (input.add(source + run + done).cast(), row.add(offset).cast());
-                                let mut changed = copy_clipped(dot, from, to, words);
+                                let mut changed = copy_clipped(dot, from, to, words, &mut totals);
                                 while changed != 0 {
                                     let lane = changed.trailing_zeros() as usize;
-                                    let inputs = from.add(lane).read_unaligned() - to.add(lane).read_unaligned();
+                                    let [whole, kept] = [from, to].map(|at| at.add(lane).cast::<[u8; 4]>().read());
+                                    let inputs = array::from_fn(|byte| whole[byte].wrapping_sub(kept[byte]));
                                     list.add(listed).write(Excess { inputs, offset: (offset + 4 * lane) as u32 });
                                     (listed, changed) = (listed + 1, changed & (changed - 1));
                                 }
                                 done += vector_bytes;
                             }
                         }
-                        row.add(row_bytes).cast::<u32>().write_unaligned(listed as u32);
+                        let total = bytemuck::cast_slice::<_, i32>(&[totals]).iter().sum::<i32>();
+                        header.write(Header { listed: listed as u32, surplus: i32::from(D::WEIGHT_OFFSET) * total });
                     }
                 }
             },
@@ -101,23 +115,32 @@ impl<D: SaturatingDot> MatrixUnit for Clipped<D> {
     }
 }
 
-/// Copies a vector, or `words` if that is less. Gives a bit for each word that was clipped.
+/// Copies a vector, or `words` if that is less, and adds its inputs to `totals`. Gives a bit for each word that was clipped.
 ///
 /// # Safety
 /// So many must be valid to read and to write.
 #[inline(always)]
-unsafe fn copy_clipped<D: SaturatingDot>(dot: D, from: *const u32, to: *mut u32, words: usize) -> u32 {
+unsafe fn copy_clipped<D: SaturatingDot>(
+    dot: D,
+    from: *const u32,
+    to: *mut u32,
+    words: usize,
+    totals: &mut Vector<D>,
+) -> u32 {
+    let (simd, is_whole) = (dot.simd(), words >= D::Simd::LANES);
     // SAFETY: the caller's promise is the same.
     unsafe {
-        if words >= D::Simd::LANES {
-            let (kept, changed) = dot.clip(from.cast::<Vector<D>>().read_unaligned());
-            to.cast::<Vector<D>>().write_unaligned(kept);
-            changed
+        let inputs = if is_whole { from.cast::<Vector<D>>().read_unaligned() } else { simd.load_part(from, words) };
+        let (kept, changed) = dot.clip(inputs);
+        if is_whole {
+            to.cast::<Vector<D>>().write_unaligned(kept)
         } else {
-            let (kept, changed) = dot.clip(dot.simd().load_part(from, words));
-            dot.simd().store_part(to, words, kept);
-            changed
+            simd.store_part(to, words, kept)
         }
+        if D::WEIGHT_OFFSET != 0 {
+            *totals = dot.add_inputs(*totals, inputs);
+        }
+        changed
     }
 }
 
@@ -127,9 +150,10 @@ struct Gathered<D>(D);
 
 impl<D: SaturatingDot> Dot for Gathered<D> {
     type Simd = D::Simd;
-    type Input = u8;
+    type Input = D::Input;
     type Weight = i8;
     const GROUP: usize = 4;
+    const WEIGHT_OFFSET: u8 = D::WEIGHT_OFFSET;
 
     #[inline(always)]
     fn simd(self) -> D::Simd {
@@ -145,7 +169,7 @@ impl<D: SaturatingDot> Dot for Gathered<D> {
     unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
         self,
         sums: &mut [[Vector<D>; VECTORS]; ROWS],
-        rows: [*const u8; ROWS],
+        rows: [*const D::Input; ROWS],
         weights: *const i8,
         len: usize,
     ) {
@@ -157,7 +181,7 @@ impl<D: SaturatingDot> Dot for Gathered<D> {
     unsafe fn complete<const ROWS: usize, const VECTORS: usize>(
         self,
         sums: &mut [[Vector<D>; VECTORS]; ROWS],
-        rows: [*const u8; ROWS],
+        rows: [*const D::Input; ROWS],
         weights: *const i8,
         len: usize,
     ) {
@@ -166,8 +190,12 @@ impl<D: SaturatingDot> Dot for Gathered<D> {
             ($($row:literal)+) => { $(if let (Some(sums), Some(row)) = (sums.get_mut($row), rows.get($row)) {
                 // SAFETY: `gather` wrote the list, whose offsets are those of words in the run.
                 unsafe {
-                    let listed = row.add(len).cast::<u32>().read_unaligned() as usize;
-                    for excess in slice::from_raw_parts(row.add(len + 4).cast::<Excess>(), listed) {
+                    let header = row.add(len).cast::<Header>();
+                    if D::WEIGHT_OFFSET != 0 {
+                        let (simd, surplus) = (self.simd(), (*header).surplus as u32);
+                        for sum in sums.iter_mut() { *sum = simd.sub_i32(*sum, simd.splat(surplus)); }
+                    }
+                    for excess in slice::from_raw_parts(header.add(1).cast::<Excess>(), (*header).listed as usize) {
                         let weights = weights.add(excess.offset as usize * VECTORS * D::Simd::LANES);
                         self.0.accumulate(array::from_mut(sums), [(&raw const excess.inputs).cast()], weights, 4);
                     }

@@ -43,6 +43,8 @@ pub struct Layout {
     pub step: usize,
     /// As [`Dot::TAKES_LEAST_WEIGHT`].
     pub takes_least_weight: bool,
+    /// As [`Dot::WEIGHT_OFFSET`].
+    pub weight_offset: u8,
 }
 
 /// The operands of one call. Offsets count elements, of the input's type or of the output's.
@@ -112,6 +114,7 @@ impl<D: Dot> Gemm for D {
             group: D::GROUP,
             step: D::STEP,
             takes_least_weight: D::TAKES_LEAST_WEIGHT,
+            weight_offset: D::WEIGHT_OFFSET,
         }
     }
 

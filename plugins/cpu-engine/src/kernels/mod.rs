@@ -52,8 +52,10 @@ pub struct Kernels {
     pub(crate) compact_words: Arc<dyn Gemm>,
     /// 8 bits by int8, where the processor has such products.
     pub(crate) bytes: Option<Arc<dyn Gemm>>,
-    /// uint8 by int8, where such products saturate. It is quick for inputs that are mostly small.
-    pub(crate) clipped: Option<Arc<dyn MatrixUnit>>,
+    /// 8 bits by int8, where such products saturate. Each is quick for inputs that are mostly small in its own type.
+    pub(crate) clipped: Vec<Arc<dyn MatrixUnit>>,
+    /// The fewest channels for which the one of int8 gains.
+    pub(crate) least_signed_depth: usize,
     /// Each takes the products with few filters of the kernel above that has the same types.
     pub(crate) paired: Vec<Arc<dyn Gemm>>,
     /// Each takes the larger products of the kernel above that has the same types.
@@ -87,7 +89,8 @@ impl Kernels {
             words: Arc::new(words),
             compact_words: Arc::new(compact_words),
             bytes: None,
-            clipped: None,
+            clipped: Vec::new(),
+            least_signed_depth: 0,
             paired: Vec::new(),
             units: Vec::new(),
             float_depthwise: Arc::new(float),
@@ -114,9 +117,15 @@ impl Kernels {
         Self { sliding_bytes: Some(Arc::new(Slider(bytes))), ..self }
     }
 
-    /// Adds a product of bytes that saturates. The engine makes it exact.
-    pub fn with_saturating_bytes(self, bytes: impl SaturatingDot) -> Self {
-        Self { clipped: Some(Arc::new(Clipped(bytes))), ..self }
+    /// Adds products of bytes that saturate, which the engine makes exact. The second needs so many channels to gain.
+    pub fn with_saturating_bytes(
+        self,
+        unsigned: impl SaturatingDot<Input = u8>,
+        signed: impl SaturatingDot<Input = i8>,
+        least_signed_depth: usize,
+    ) -> Self {
+        let clipped: Vec<Arc<dyn MatrixUnit>> = vec![Arc::new(Clipped(unsigned)), Arc::new(Clipped(signed))];
+        Self { clipped, least_signed_depth, ..self }
     }
 
     /// Adds a kernel for few filters, for one pair of types.

@@ -103,14 +103,22 @@ fn choose_clipped<'a>(
     pass: &Pass,
     pixels: usize,
 ) -> Option<&'a Arc<dyn MatrixUnit>> {
-    let (unit, view) = (kernels.clipped.as_ref()?, &pass.weights);
-    // A low zero point is the mark of a ReLU or its like. Where the result is raw sums, the true one may be yet to come.
+    let view = &pass.weights;
+    // Where the result is raw sums, the true zero point may be yet to come.
     let is_bytes = product.source().0.size() == 1 && product.node.output(0).data_type().size() == 1;
-    let is_small = is_bytes && staged_zero(unit.layout(), product.source()) < 48;
     let has_weights = product.has_int8_weights() && product.weights().1.is_some();
     let fits = can_gather(product, pass) && view.taps.len() * view.depth <= MOST_CLIPPED_DEPTH;
-    let pays = pixels >= 4 && view.filters >= 64 && view.depth >= 128;
-    (is_small && has_weights && fits && pays).then_some(unit)
+    let pays = pixels >= 4 && view.filters >= 64;
+    let is_small = |layout: Layout| match layout.unsigned_input {
+        // A low zero point is the mark of a ReLU or its like.
+        true => staged_zero(layout, product.source()) < 48 && view.depth >= 128,
+        // Otherwise most values are near the middle. With an offset, no weight can pad a run.
+        false => {
+            let is_deep = view.depth >= kernels.least_signed_depth && view.depth.is_multiple_of(layout.step);
+            staged_zero(layout, product.source()).abs() <= 80 && is_deep
+        }
+    };
+    kernels.clipped.iter().find(|unit| is_bytes && has_weights && fits && pays && is_small(unit.layout()))
 }
 
 /// Whether every panel reads the same whole rows.

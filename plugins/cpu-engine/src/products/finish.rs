@@ -243,6 +243,7 @@ impl Finish {
     pub(super) fn row_epilogue(&self, panel: usize) -> Option<Epilogue> {
         let is_unbounded = self.exact.limits == (i32::MIN.into(), i32::MAX.into());
         match self.forms[panel] {
+            // Sums are stored in whole vectors.
             Form::Plain if is_unbounded && self.panels[panel].filters.len().is_multiple_of(self.kernels.lanes) => {
                 Some(Epilogue::NONE)
             }

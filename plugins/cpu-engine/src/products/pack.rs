@@ -13,7 +13,7 @@ use crate::kernels::{Layout, Stage, WIDE_PANEL};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Panel {
     pub(super) filters: Range<usize>,
-    /// Its filters, rounded up to whole vectors.
+    /// Its filters, rounded up to the layout's lanes, which may be half a vector.
     pub(super) width: usize,
     /// The widths of the panels before it.
     pub(super) slot: usize,
@@ -113,12 +113,12 @@ impl Packing {
                 move |byte| f16::from_f32(f32::from(centred(byte)) * scale)
             }),
             (_, 2) => self.arrange(source, cast_slice_mut(target), centred),
-            _ if (0..self.view.filters).all(|filter| mapping(filter).1 == 0) => {
+            _ if self.layout.weight_offset == 0 && (0..self.view.filters).all(|filter| mapping(filter).1 == 0) => {
                 self.arrange(source, target, |_| |byte| byte)
             }
             _ => self.arrange(source, target, |filter| {
-                let centred = centred(filter);
-                move |byte| centred(byte) as u8
+                let (centred, offset) = (centred(filter), self.layout.weight_offset);
+                move |byte| (centred(byte) as u8).wrapping_add(offset)
             }),
         }
     }

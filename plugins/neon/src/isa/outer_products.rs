@@ -256,6 +256,7 @@ impl<const SIZE: usize> Gemm for OuterProducts<SIZE> {
             weight_size: SIZE,
             group: 4 / SIZE,
             step: 4 / SIZE,
+            weight_offset: 0,
             takes_least_weight: true,
         }
     }

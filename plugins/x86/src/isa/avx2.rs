@@ -7,7 +7,7 @@ use armnn_cpu_engine::simd::{Channel, Narrowing, Simd, mode, store_prefix, store
 use armnn_cpu_engine::{intrinsics, token};
 use bytemuck::cast;
 
-use super::dot::{BytePairs, PairProducts, WEIGHTS_AHEAD};
+use super::dot::{Byte, BytePairs, PairProducts, WEIGHTS_AHEAD};
 use super::scaler::{ORIGIN, Scaler, steps_are_clear};
 
 type V = __m256i;
@@ -276,23 +276,45 @@ tile_loop!(
      vpmaddwd {product}, {product}, [{constant}]; vpmaddwd {word}, {word}, [{constant}]",
     ONES
 );
+tile_loop!(
+    add_signed_byte_tile: u8,
+    i8,
+    "vpmaddubsw {product}, {first}, {word}; vpmaddubsw {word}, {second}, {word}
+     vpmaddwd {product}, {product}, [{constant}]; vpmaddwd {word}, {word}, [{constant}]",
+    ONES
+);
 
 impl BytePairs for Avx2 {
     intrinsics! {
-        fn add_byte_pairs(sums: V, inputs: V, weights: V) -> V {
-            settled(_mm256_add_epi32(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(inputs, weights), _mm256_set1_epi16(1))))
+        fn add_byte_pairs(sums: V, unsigned: V, signed: V) -> V {
+            settled(_mm256_add_epi32(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(unsigned, signed), _mm256_set1_epi16(1))))
         }
-        fn clip_pairs(inputs: V) -> (V, u32) {
-            let kept = _mm256_min_epu8(inputs, _mm256_xor_si256(_mm256_slli_epi16::<8>(inputs), _mm256_set1_epi8(-1)));
+    }
+
+    /// The second byte becomes the saturated sum of the two, less the first.
+    #[inline(always)]
+    fn clip_pairs<I: Byte>(self, inputs: V) -> (V, u32) {
+        // SAFETY: `self` proves that the processor has these instructions.
+        unsafe {
+            let first = _mm256_slli_epi16::<8>(inputs);
+            let sum = if I::SIGNED { _mm256_adds_epi8(inputs, first) } else { _mm256_adds_epu8(inputs, first) };
+            let kept = _mm256_sub_epi8(sum, first);
             (kept, _mm256_movemask_ps(cast(_mm256_cmpeq_epi32(kept, inputs))) as u32 ^ 0xFF)
         }
     }
 
     #[inline(always)]
-    unsafe fn add_byte_tile(self, sums: &mut [V], rows: &[*const u8], weights: *const i8, len: usize) -> bool {
+    unsafe fn add_byte_tile<I: Byte>(self, sums: &mut [V], rows: &[*const I], weights: *const i8, len: usize) -> bool {
         let (Ok(sums), Ok(rows), 1..) = (sums.as_chunks_mut().0.try_into(), rows.try_into(), len) else { return false };
+        let rows = <[*const I; 6]>::map(rows, <*const I>::cast);
         // SAFETY: `self` proves the instructions, and the caller's promise is the same.
-        unsafe { add_byte_tile(sums, rows, weights, len) };
+        unsafe {
+            if I::SIGNED {
+                add_signed_byte_tile(sums, rows, weights, len)
+            } else {
+                add_byte_tile(sums, rows, weights, len)
+            }
+        };
         true
     }
 }

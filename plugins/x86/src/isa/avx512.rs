@@ -6,7 +6,7 @@ use armnn_cpu_engine::simd::{Channel, ChannelDot, LookUp, Narrowing, PairedDot, 
 use armnn_cpu_engine::{intrinsics, token};
 use bytemuck::cast;
 
-use super::dot::{BytePairs, Bytes, Floats, PairProducts};
+use super::dot::{Byte, BytePairs, Bytes, Floats, PairProducts};
 use super::scaler::{MOST_FLOAT_SHIFT, Scaler};
 
 type V = __m512i;
@@ -361,11 +361,19 @@ pair_products!(Vnni, |sums, a, b| _mm512_dpwssd_epi32(sums, a, b));
 
 impl BytePairs for Avx512 {
     intrinsics! {
-        fn add_byte_pairs(sums: V, inputs: V, weights: V) -> V {
-            _mm512_add_epi32(sums, _mm512_madd_epi16(_mm512_maddubs_epi16(inputs, weights), _mm512_set1_epi16(1)))
+        fn add_byte_pairs(sums: V, unsigned: V, signed: V) -> V {
+            _mm512_add_epi32(sums, _mm512_madd_epi16(_mm512_maddubs_epi16(unsigned, signed), _mm512_set1_epi16(1)))
         }
-        fn clip_pairs(inputs: V) -> (V, u32) {
-            let kept = _mm512_min_epu8(inputs, _mm512_xor_si512(_mm512_slli_epi16::<8>(inputs), _mm512_set1_epi8(-1)));
+    }
+
+    /// The second byte becomes the saturated sum of the two, less the first.
+    #[inline(always)]
+    fn clip_pairs<I: Byte>(self, inputs: V) -> (V, u32) {
+        // SAFETY: `self` proves that the processor has these instructions.
+        unsafe {
+            let first = _mm512_slli_epi16::<8>(inputs);
+            let sum = if I::SIGNED { _mm512_adds_epi8(inputs, first) } else { _mm512_adds_epu8(inputs, first) };
+            let kept = _mm512_sub_epi8(sum, first);
             (kept, _mm512_cmpneq_epi32_mask(kept, inputs).into())
         }
     }

@@ -319,17 +319,17 @@ impl LaneDot for Bytes {
 /// Instructions that multiply pairs of uint8 by pairs of int8, and saturate each sum to int16.
 pub(super) trait BytePairs: Simd {
     /// Adds two such sums to each lane.
-    fn add_byte_pairs(self, sums: Self::Vector, inputs: Self::Vector, weights: Self::Vector) -> Self::Vector;
+    fn add_byte_pairs(self, sums: Self::Vector, unsigned: Self::Vector, signed: Self::Vector) -> Self::Vector;
 
     /// As [`SaturatingDot::clip`].
-    fn clip_pairs(self, inputs: Self::Vector) -> (Self::Vector, u32);
+    fn clip_pairs<I: Byte>(self, inputs: Self::Vector) -> (Self::Vector, u32);
 
     /// As [`PairProducts::add_tile`].
     #[inline(always)]
-    unsafe fn add_byte_tile(
+    unsafe fn add_byte_tile<I: Byte>(
         self,
         _sums: &mut [Self::Vector],
-        _rows: &[*const u8],
+        _rows: &[*const I],
         _weights: *const i8,
         _len: usize,
     ) -> bool {
@@ -337,15 +337,35 @@ pub(super) trait BytePairs: Simd {
     }
 }
 
-/// As [`Bytes`], without VNNI.
-#[derive(Clone, Copy)]
-pub(super) struct SaturatingBytes<S>(pub(super) S);
+/// `u8` or `i8`.
+pub(super) trait Byte: Pod + Send + Sync {
+    const SIGNED: bool;
+}
 
-impl<S: BytePairs> Dot for SaturatingBytes<S> {
+impl Byte for u8 {
+    const SIGNED: bool = false;
+}
+
+impl Byte for i8 {
+    const SIGNED: bool = true;
+}
+
+/// As [`Bytes`] without VNNI, for inputs of type `I`.
+#[derive(Clone, Copy)]
+pub(super) struct SaturatingBytes<S, I>(S, PhantomData<I>);
+
+impl<S, I> SaturatingBytes<S, I> {
+    pub(super) fn new(instructions: S) -> Self {
+        Self(instructions, PhantomData)
+    }
+}
+
+impl<S: BytePairs, I: Byte> Dot for SaturatingBytes<S, I> {
     type Simd = S;
-    type Input = u8;
+    type Input = I;
     type Weight = i8;
     const GROUP: usize = 4;
+    const WEIGHT_OFFSET: u8 = if I::SIGNED { 128 } else { 0 };
 
     #[inline(always)]
     fn simd(self) -> S {
@@ -356,7 +376,7 @@ impl<S: BytePairs> Dot for SaturatingBytes<S> {
     unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
         self,
         sums: &mut [[S::Vector; VECTORS]; ROWS],
-        rows: [*const u8; ROWS],
+        rows: [*const I; ROWS],
         weights: *const i8,
         len: usize,
     ) {
@@ -373,15 +393,21 @@ impl<S: BytePairs> Dot for SaturatingBytes<S> {
                 (weights, len),
                 load,
                 #[inline(always)]
-                |sum, a, b| self.0.add_byte_pairs(sum, a, b),
+                |sum, a, b| if I::SIGNED { self.0.add_byte_pairs(sum, b, a) } else { self.0.add_byte_pairs(sum, a, b) },
             );
         }
     }
 }
 
-impl<S: BytePairs> SaturatingDot for SaturatingBytes<S> {
+impl<S: BytePairs, I: Byte> SaturatingDot for SaturatingBytes<S, I> {
     #[inline(always)]
     fn clip(self, inputs: S::Vector) -> (S::Vector, u32) {
-        self.0.clip_pairs(inputs)
+        self.0.clip_pairs::<I>(inputs)
+    }
+
+    #[inline(always)]
+    fn add_inputs(self, sums: S::Vector, inputs: S::Vector) -> S::Vector {
+        let (simd, ones) = (self.0, self.0.splat(0x0101_0101));
+        if I::SIGNED { simd.add_byte_pairs(sums, ones, inputs) } else { simd.add_byte_pairs(sums, inputs, ones) }
     }
 }
