@@ -162,20 +162,18 @@ unsafe fn panel<D: Dot, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>) {
 #[inline(always)]
 unsafe fn rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>, range: Range<usize>) {
     let is_whole = size_of::<D::Input>() < 4 || tiles.columns == VECTORS * D::Simd::LANES;
-    let is_plain = is_whole && tiles.epilogue.residual.is_null();
+    let is_first = (tiles.runs.len(), tiles.run_len) == (FIRST_WINDOW, first_run_len::<D>());
     // SAFETY: as for `multiply`.
     unsafe {
         match tiles {
             _ if range.is_empty() => {}
-            Tiles { runs: [_], run_len: 1.., ahead: Ahead { read_bytes: 0, .. }, .. } if is_plain => {
-                plain_rows::<D, ROWS, VECTORS>(dot, tiles, range);
+            _ if !tiles.epilogue.residual.is_null() => any_rows::<D, ROWS, VECTORS>(dot, tiles, range),
+            Tiles { runs: [_], run_len: 1.., ahead: Ahead { read_bytes: 0, .. }, .. } if is_whole => {
+                plain_rows::<D, ROWS, VECTORS, 1>(dot, tiles, range);
             }
-            Tiles { runs, run_len, .. }
-                if const { ROWS == TILE_ROWS && VECTORS <= 2 }
-                    && (runs.len(), *run_len) == (FIRST_WINDOW, first_run_len::<D>())
-                    && tiles.epilogue.residual.is_null() =>
-            {
-                first_rows::<D, ROWS, VECTORS>(dot, tiles, range);
+            // The processor fetches an image of so few channels well by itself.
+            _ if const { ROWS == TILE_ROWS && VECTORS <= 2 } && is_first => {
+                plain_rows::<D, ROWS, VECTORS, FIRST_WINDOW>(dot, tiles, range);
             }
             _ => any_rows::<D, ROWS, VECTORS>(dot, tiles, range),
         }
@@ -186,63 +184,38 @@ pub(super) const fn first_run_len<D: Dot>() -> usize {
     (FIRST_WINDOW * COLOURS).next_multiple_of(D::STEP)
 }
 
-/// For the usual first layer, whose runs are so short that they pay to be unrolled. The processor fetches its input well.
+/// For shallow products, where what [`any_rows`] does between tiles would cost as much as the tiles. They have one run and
+/// whole vectors of floats, or else the runs of the usual first layer, which are so short that they are unrolled.
 #[inline(never)]
-unsafe fn first_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>, range: Range<usize>) {
-    let Tiles { weights, columns, start, output, epilogue, .. } = *tiles;
-    let inputs: [_; FIRST_WINDOW] = array::from_fn(|run| tiles.input.cast::<D::Input>().wrapping_add(tiles.runs[run]));
-    let mut ahead = tiles.ahead.after_tiles(range.start / TILE_ROWS);
-    let [sources, targets] = [tiles.sources, tiles.targets].map(|offsets| offsets[range.clone()].as_chunks::<ROWS>().0);
-    dot.enter(
-        #[inline(always)]
-        move || {
-            let len = first_run_len::<D>();
-            for (sources, targets) in sources.iter().zip(targets) {
-                if size_of::<D::Input>() == 4 {
-                    ahead.fetch_written::<_, VECTORS>(dot.simd());
-                }
-                // SAFETY: as for `multiply`. `rows` saw that the runs have this length.
-                unsafe {
-                    let mut sums = [start.cast::<[Vector<D>; VECTORS]>().read_unaligned(); ROWS];
-                    dot.rearrange(&mut sums);
-                    for (run, input) in inputs.into_iter().enumerate() {
-                        let weights = weights.cast::<D::Weight>().add(run * len * VECTORS * D::Simd::LANES);
-                        let rows = array::from_fn(|row| input.add(sources[row]));
-                        dot.accumulate(&mut sums, rows, weights, len);
-                        dot.complete(&mut sums, rows, weights, len);
-                    }
-                    dot.rearrange(&mut sums);
-                    let tile = Tile { simd: dot.simd(), sums, output, targets, columns };
-                    store::<D, ROWS, VECTORS>(tile, Epilogue { residual: std::ptr::null(), ..epilogue });
-                }
-            }
-        },
-    );
-}
-
-/// For shallow products, where what [`any_rows`] does between tiles would cost as much as the tiles.
-#[inline(never)]
-unsafe fn plain_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>, range: Range<usize>) {
+unsafe fn plain_rows<D: Dot, const ROWS: usize, const VECTORS: usize, const RUNS: usize>(
+    dot: D,
+    tiles: &Tiles<'_>,
+    range: Range<usize>,
+) {
     let Tiles { run_len, weights, columns, start, output, epilogue, .. } = *tiles;
-    let input = tiles.input.cast::<D::Input>().wrapping_add(tiles.runs[0]);
+    let inputs: [_; RUNS] = array::from_fn(|run| tiles.input.cast::<D::Input>().wrapping_add(tiles.runs[run]));
     let mut ahead = tiles.ahead.after_tiles(range.start / TILE_ROWS);
     let [sources, targets] = [tiles.sources, tiles.targets].map(|offsets| offsets[range.clone()].as_chunks::<ROWS>().0);
     dot.enter(
         #[inline(always)]
         move || {
-            let columns = if size_of::<D::Input>() == 4 { VECTORS * D::Simd::LANES } else { columns };
+            let run_len = if RUNS == 1 { run_len } else { first_run_len::<D>() };
+            let columns = if RUNS == 1 && size_of::<D::Input>() == 4 { VECTORS * D::Simd::LANES } else { columns };
             for (sources, targets) in sources.iter().zip(targets) {
                 if size_of::<D::Input>() == 4 {
                     ahead.fetch_written::<_, VECTORS>(dot.simd());
                 }
-                // SAFETY: as for `multiply`. `rows` saw that the run is not empty, and it is whole steps.
+                // SAFETY: as for `multiply`. `rows` saw that the runs have this length, which is one or more whole steps.
                 unsafe {
                     std::hint::assert_unchecked(run_len >= D::STEP);
                     let mut sums = [start.cast::<[Vector<D>; VECTORS]>().read_unaligned(); ROWS];
                     dot.rearrange(&mut sums);
-                    let rows = array::from_fn(|row| input.add(sources[row]));
-                    dot.accumulate(&mut sums, rows, weights.cast(), run_len);
-                    dot.complete(&mut sums, rows, weights.cast(), run_len);
+                    for (run, input) in inputs.into_iter().enumerate() {
+                        let weights = weights.cast::<D::Weight>().add(run * run_len * VECTORS * D::Simd::LANES);
+                        let rows = array::from_fn(|row| input.add(sources[row]));
+                        dot.accumulate(&mut sums, rows, weights, run_len);
+                        dot.complete(&mut sums, rows, weights, run_len);
+                    }
                     dot.rearrange(&mut sums);
                     let tile = Tile { simd: dot.simd(), sums, output, targets, columns };
                     store::<D, ROWS, VECTORS>(tile, Epilogue { residual: std::ptr::null(), ..epilogue });
