@@ -4,6 +4,8 @@
 //! weights are multiplied until they are whole, and the outputs are divided again. Sums may wrap on the way.
 #![allow(unsafe_code)]
 
+use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
+
 use super::Epilogue;
 use crate::simd::Simd;
 
@@ -39,6 +41,7 @@ pub(crate) struct Tile {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
     Floats2,
+    /// Its points are the roots of 1/2 and of 2, with which errors grow less than with 1 and 2.
     Floats4,
     /// Its outputs come 4 times too large.
     Integers2,
@@ -58,7 +61,7 @@ impl Form {
 
     /// What each position along an axis takes of the three taps.
     pub(crate) fn weight_factors(self) -> &'static [[f32; 3]] {
-        const SIXTH: f32 = 1.0 / 6.0;
+        const THIRD: f32 = 1.0 / 3.0;
         match self {
             Self::Floats2 => &[[1.0, 0.0, 0.0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0.0, 0.0, 1.0]],
             Self::Integers2 => &[[2.0, 0.0, 0.0], [1.0, 1.0, 1.0], [1.0, -1.0, 1.0], [0.0, 0.0, 2.0]],
@@ -72,11 +75,11 @@ impl Form {
                 [0.0, 0.0, 6.0],
             ],
             Self::Floats4 => &[
-                [0.25, 0.0, 0.0],
-                [-SIXTH, -SIXTH, -SIXTH],
-                [-SIXTH, SIXTH, -SIXTH],
-                [SIXTH / 4.0, SIXTH / 2.0, SIXTH],
-                [SIXTH / 4.0, -SIXTH / 2.0, SIXTH],
+                [1.0, 0.0, 0.0],
+                [-2.0 * THIRD, -SQRT_2 * THIRD, -THIRD],
+                [-2.0 * THIRD, SQRT_2 * THIRD, -THIRD],
+                [THIRD / 2.0, FRAC_1_SQRT_2 * THIRD, THIRD],
+                [THIRD / 2.0, -FRAC_1_SQRT_2 * THIRD, THIRD],
                 [0.0, 0.0, 1.0],
             ],
         }
@@ -144,6 +147,12 @@ fn doubled<V: Copy>(mut x: V, factor: i8, add: impl Fn(V, V) -> V) -> V {
     x
 }
 
+/// `x + factor * y`, as floats.
+#[inline(always)]
+fn plus_real<S: Simd>(simd: S, x: S::Vector, factor: f32, y: S::Vector) -> S::Vector {
+    simd.mul_add_f32(simd.splat(factor.to_bits()), y, x)
+}
+
 /// Divides an integer form's output by its excess.
 #[inline(always)]
 fn without_excess<S: Simd, const SIDE: usize>(simd: S, sum: S::Vector) -> S::Vector {
@@ -163,8 +172,19 @@ fn spread_line<S: Simd, const SIDE: usize, const FLOAT: bool>(
     if SIDE == 4 {
         return [sub(a, c), add(b, c), sub(c, b), sub(b, d), e, f];
     }
+    if FLOAT {
+        let (even, odd) = (plus_real(simd, e, -2.0, c), plus_real(simd, d, -2.0, b));
+        let (far_even, far_odd) = (plus_real(simd, e, -0.5, c), plus_real(simd, d, -0.5, b));
+        return [
+            plus_real(simd, add(a, e), -2.5, c),
+            plus_real(simd, even, FRAC_1_SQRT_2, odd),
+            plus_real(simd, even, -FRAC_1_SQRT_2, odd),
+            plus_real(simd, far_even, SQRT_2, far_odd),
+            plus_real(simd, far_even, -SQRT_2, far_odd),
+            plus_real(simd, add(b, f), -2.5, d),
+        ];
+    }
     let plus = |x, factor: i8, y| match factor {
-        _ if FLOAT => simd.mul_add_f32(simd.splat(f32::from(factor).to_bits()), y, x),
         0.. => add(x, doubled(y, factor, add)),
         _ => sub(x, doubled(y, -factor, add)),
     };
@@ -191,16 +211,22 @@ fn gather_line<S: Simd, const SIDE: usize, const FLOAT: bool>(
     if SIDE == 4 {
         return [add(a, sum), sub(difference, d), e, f];
     }
-    let plus = |x, factor: i8, y| match FLOAT {
-        true => simd.mul_add_f32(simd.splat(f32::from(factor).to_bits()), y, x),
-        false => add(x, doubled(y, factor, add)),
-    };
     let (far_sum, far_difference) = (add(d, e), sub(d, e));
+    if FLOAT {
+        let zero = simd.splat(0);
+        return [
+            add(add(a, sum), far_sum),
+            plus_real(simd, zero, FRAC_1_SQRT_2, plus_real(simd, difference, 2.0, far_difference)),
+            plus_real(simd, add(far_sum, far_sum), 0.5, sum),
+            plus_real(simd, f, FRAC_1_SQRT_2 / 2.0, plus_real(simd, difference, 8.0, far_difference)),
+        ];
+    }
+    let plus = |x, factor: i8, y| add(x, doubled(y, factor, add));
     [
         add(add(a, sum), far_sum),
         plus(difference, 2, far_difference),
         plus(sum, 4, far_sum),
-        add(plus(difference, 8, far_difference), if FLOAT { f } else { doubled(f, 4, add) }),
+        add(plus(difference, 8, far_difference), doubled(f, 4, add)),
     ]
 }
 
