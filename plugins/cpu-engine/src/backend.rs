@@ -2,27 +2,21 @@
 
 use std::marker::PhantomData;
 
-use armnn_plugin_api::sdk::{Backend, Description, Error, Host, OptionInfo, Options, Result, Schedule};
+use armnn_plugin_api::sdk::{Backend, Description, Error, Host, Options, Result, Schedule};
 use armnn_plugin_api::{NodeRef, Subgraph, source_hash};
 
-use crate::Engine;
+use crate::{Engine, Settings};
 
 /// The engine for an instruction set, if the processor has it.
 pub type Opened = Result<Option<Box<dyn Engine>>>;
 /// Opens the engine for an instruction set.
 pub type Opener = fn(&Host, &Options) -> Opened;
 
-/// An option that every architecture has.
-pub const CACHE_OPTION: OptionInfo = OptionInfo::new(
-    "cache-kib",
-    "each core's second cache: larger images and batches go in pieces, or are fetched ahead; 0 does neither",
-);
-
 /// A family of processors.
 pub trait Architecture: Send + Sync + 'static {
     /// As Rust calls it in `target_arch`.
     const NAME: &str;
-    /// [`description`], with the options `max-isa`, `isa` and [`CACHE_OPTION`] among its own.
+    /// [`description`], with `max-isa`, `isa` and those of [`Settings`] among its options.
     const DESCRIPTION: Description;
     /// The instruction sets that have kernels, from the oldest: what options call each, and what people do.
     const TIERS: &[(&str, &str)];
@@ -44,7 +38,7 @@ pub const fn description(source_hash: u64) -> Description {
 pub struct CpuAcc<A> {
     engine: Box<dyn Engine>,
     tier: usize,
-    cache_bytes: usize,
+    settings: Settings,
     architecture: PhantomData<A>,
 }
 
@@ -63,18 +57,10 @@ impl<A: Architecture> Backend for CpuAcc<A> {
     fn open(host: Host, options: &Options) -> Result<Self> {
         let choices: Vec<_> = A::TIERS.iter().map(|&(name, _)| name).zip(0..).collect();
         let (forced, cap) = (options.choice("isa", &choices)?, options.choice("max-isa", &choices)?);
-        let not_a_number = |text| Error::InvalidOption(format!("`cache-kib` must be a whole number, not `{text}`"));
-        let given =
-            options.get("cache-kib").map(|text| text.parse::<u32>().map_err(|_| not_a_number(text))).transpose()?;
-        let cache_kib = given.map_or_else(A::cache_kib, |kib| kib as usize);
+        let settings = Settings::new(options, A::cache_kib())?;
         for tier in (forced.unwrap_or(0)..=forced.or(cap).unwrap_or(choices.len() - 1)).rev() {
             if let Some(engine) = A::ENGINES[tier](&host, options)? {
-                return Ok(Self {
-                    engine,
-                    tier,
-                    cache_bytes: cache_kib.saturating_mul(1024),
-                    architecture: PhantomData,
-                });
+                return Ok(Self { engine, tier, settings, architecture: PhantomData });
             }
         }
         let reason = format!("the processor lacks {}", A::TIERS[forced.unwrap_or(0)].1);
@@ -90,6 +76,6 @@ impl<A: Architecture> Backend for CpuAcc<A> {
     }
 
     fn compile(&self, graph: &Subgraph) -> Result<Schedule> {
-        self.engine.compile(graph, self.cache_bytes)
+        self.engine.compile(graph, self.settings)
     }
 }

@@ -19,6 +19,7 @@ mod products;
 mod reduce;
 mod rescale;
 mod resize;
+mod settings;
 pub mod simd;
 mod unsigned;
 
@@ -27,12 +28,13 @@ use std::sync::Arc;
 use armnn_plugin_api::ops::lstm;
 use armnn_plugin_api::sdk::{Error, Result, Schedule, ScheduleBuilder, Step, Workload};
 use armnn_plugin_api::{NodeRef, Op, Subgraph, TensorInfo};
-pub use backend::{Architecture, CACHE_OPTION, CpuAcc, Opened, Opener, description};
+pub use backend::{Architecture, CpuAcc, Opened, Opener, description};
 use elementwise::Local;
 use fuse::Group;
 pub use kernels::{Ahead, Epilogue, Gemm, Kernels, Layout, MatrixUnit, Rescaling, Tiles};
 use pieces::Split;
 use products::{Context, Product, WeightCache};
+pub use settings::Settings;
 use simd::Simd;
 
 type Kernel = Box<dyn Workload>;
@@ -42,8 +44,8 @@ pub trait Engine: Send + Sync {
     /// As [`Backend::supports`](armnn_plugin_api::sdk::Backend::supports).
     fn supports(&self, node: NodeRef<'_>) -> Result<()>;
 
-    /// As [`Backend::compile`](armnn_plugin_api::sdk::Backend::compile), for cores that each have so much cache, or 0 if that is unknown.
-    fn compile(&self, graph: &Subgraph, cache_bytes: usize) -> Result<Schedule>;
+    /// As [`Backend::compile`](armnn_plugin_api::sdk::Backend::compile).
+    fn compile(&self, graph: &Subgraph, settings: Settings) -> Result<Schedule>;
 }
 
 /// The engine for a processor's vectors and kernels, and for runs on at most so many threads.
@@ -73,19 +75,22 @@ impl<S: Simd> Engine for Compiler<S> {
         }
     }
 
-    fn compile(&self, graph: &Subgraph, cache_bytes: usize) -> Result<Schedule> {
+    fn compile(&self, graph: &Subgraph, settings: Settings) -> Result<Schedule> {
         let takes_unsigned = !self.kernels.clipped.is_empty()
             || self.kernels.bytes.as_ref().is_some_and(|bytes| bytes.layout().unsigned_input);
         let retyped = takes_unsigned.then(|| unsigned::retype(graph)).flatten();
         let graph = retyped.as_ref().unwrap_or(graph);
         let groups = |graph: &Subgraph| Ok(self.groups(graph)?.iter().map(Group::nodes).collect());
-        let cache = Some(cache_bytes.saturating_mul(self.threads)).filter(|&bytes| bytes > 0);
+        let cache = Some(settings.cache_bytes.saturating_mul(self.threads)).filter(|&bytes| bytes > 0);
+        let context = |graph: &Subgraph| {
+            Context::new(&self.kernels, &self.weights, self.threads, cache, settings.winograd_tile, graph)
+        };
         match cache.map(|cache| pieces::split(graph, cache, &groups)).transpose()?.flatten() {
-            None => self.schedule(ScheduleBuilder::new(graph), graph, cache, &|node| node),
+            None => self.schedule(ScheduleBuilder::new(graph), graph, &context(graph), &|node| node),
             Some(Split { graph: split, origins }) => {
                 // The builder takes only the names of the nodes, by their original numbers.
                 let named = Subgraph { nodes: graph.nodes.clone(), ..split.clone() };
-                self.schedule(ScheduleBuilder::new(&named), &split, cache, &|node| origins[node as usize])
+                self.schedule(ScheduleBuilder::new(&named), &split, &context(&split), &|node| origins[node as usize])
             }
         }
     }
@@ -102,25 +107,17 @@ impl<S: Simd> Compiler<S> {
         &self,
         mut builder: ScheduleBuilder<'_>,
         graph: &Subgraph,
-        cache: Option<usize>,
+        context: &Context<'_>,
         origin: &dyn Fn(u32) -> u32,
     ) -> Result<Schedule> {
-        let context = Context::new(&self.kernels, &self.weights, self.threads, cache, graph);
         for group in self.groups(graph)? {
             let mut step = match group {
                 Group::Single(index) if builder.elide(graph.node(index))? => continue,
-                Group::Single(index) => self.step(&context, graph.node(index), index as u32)?,
+                Group::Single(index) => self.step(context, graph.node(index), index as u32)?,
                 Group::Chain(chain) => chain.into_step(self.threads),
-                Group::Joined(joined) => joined.into_step(&context)?,
+                Group::Joined(joined) => joined.into_step(context)?,
                 Group::Product { fused, producer } => {
-                    products::schedule(
-                        self.simd,
-                        &context,
-                        &mut builder,
-                        *fused,
-                        producer.map(|first| *first),
-                        origin,
-                    )?;
+                    products::schedule(self.simd, context, &mut builder, *fused, producer.map(|first| *first), origin)?;
                     continue;
                 }
             };

@@ -3,7 +3,7 @@
 #[cfg(target_arch = "aarch64")]
 mod isa;
 
-use armnn_cpu_engine::{Architecture, CACHE_OPTION, description};
+use armnn_cpu_engine::{Architecture, Settings, description};
 use armnn_plugin_api::sdk::{Description, OptionInfo};
 use armnn_plugin_api::source_hash;
 
@@ -16,7 +16,8 @@ pub struct Aarch64;
 const OPTIONS: &[OptionInfo] = &[
     OptionInfo::new("max-isa", "the newest instruction set to use: neon, dot, i8mm or sme2"),
     OptionInfo::new("isa", "one of those to use, or else to fail"),
-    CACHE_OPTION,
+    Settings::CACHE,
+    Settings::WINOGRAD,
     OptionInfo::new("fp16", "true to multiply f32 matrices in half precision, which is faster and less exact"),
 ];
 

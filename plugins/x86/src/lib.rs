@@ -3,7 +3,7 @@
 #[cfg(target_arch = "x86_64")]
 mod isa;
 
-use armnn_cpu_engine::{Architecture, CACHE_OPTION, description};
+use armnn_cpu_engine::{Architecture, Settings, description};
 use armnn_plugin_api::sdk::{Description, OptionInfo};
 use armnn_plugin_api::source_hash;
 
@@ -16,7 +16,8 @@ pub struct X86;
 const OPTIONS: &[OptionInfo] = &[
     OptionInfo::new("max-isa", "the newest instruction set to use: avx2, avx512 or avx512-vnni"),
     OptionInfo::new("isa", "one of those to use, or else to fail"),
-    CACHE_OPTION,
+    Settings::CACHE,
+    Settings::WINOGRAD,
 ];
 
 impl Architecture for X86 {

@@ -77,6 +77,8 @@ pub(crate) struct Context<'a> {
     threads: usize,
     /// The bytes of all the threads' own caches, if that is known.
     cache: Option<usize>,
+    /// As in [`Settings`](crate::Settings).
+    winograd_tile: usize,
     slab: RefCell<Slab>,
 }
 
@@ -86,11 +88,12 @@ impl<'a> Context<'a> {
         weights: &'a WeightCache,
         threads: usize,
         cache: Option<usize>,
+        winograd_tile: usize,
         graph: &Subgraph,
     ) -> Self {
         let constants = graph.tensors.iter().filter_map(|tensor| tensor.constant.as_ref());
         let slab = Slab::new(constants.map(|constant| constant.bytes().len()).sum());
-        Self { kernels, weights, threads, cache, slab: RefCell::new(slab) }
+        Self { kernels, weights, threads, cache, winograd_tile, slab: RefCell::new(slab) }
     }
 
     /// Whether most of a tensor of so many bytes will have left the threads' own caches when it is read.

@@ -104,7 +104,7 @@ fn choose(context: &Context<'_>, product: &Product<'_>) -> Option<Form> {
     costs.retain(|&(own, _)| own < cost(1, 9, 0, direct.weight_size) / 8 * 7);
     costs.sort_by_key(|&(cost, _)| cost);
     let is_exact = |form: &Form| match product.is_float() {
-        true => context.kernels.transforms.is_tame(data.as_slice()),
+        true => form.tile() <= context.winograd_tile && context.kernels.transforms.is_tame(data.as_slice()),
         // Centred inputs span 255 and include zero, so a sum reaches 255 times the greater of its weights of one sign.
         false => totals(&pass.weights, info, data.bytes())
             .iter()

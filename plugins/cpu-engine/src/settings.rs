@@ -1,0 +1,36 @@
+//! The options that every architecture has.
+
+use armnn_plugin_api::sdk::{Error, OptionInfo, Options, Result};
+
+/// What the user, or else the processor, says about how to compile.
+#[derive(Clone, Copy)]
+pub struct Settings {
+    /// Of each core, or 0 if that is unknown.
+    pub(crate) cache_bytes: usize,
+    /// The most outputs a side that Winograd's method computes at once in floats.
+    pub(crate) winograd_tile: usize,
+}
+
+impl Settings {
+    /// The size of the cache.
+    pub const CACHE: OptionInfo = OptionInfo::new(
+        "cache-kib",
+        "each core's second cache: larger images and batches go in pieces, or are fetched ahead; 0 does neither",
+    );
+    /// How much rounding error may be traded for speed.
+    pub const WINOGRAD: OptionInfo = OptionInfo::new(
+        "winograd-tile",
+        "the largest tile of float 3x3 convolutions: 4, or else 2 or 1, which are slower and round less",
+    );
+
+    /// `cache_kib` is what the processor reports.
+    pub(crate) fn new(options: &Options, cache_kib: usize) -> Result<Self> {
+        let not_a_number = |text| Error::InvalidOption(format!("`cache-kib` must be a whole number, not `{text}`"));
+        let given =
+            options.get("cache-kib").map(|text| text.parse::<u32>().map_err(|_| not_a_number(text))).transpose()?;
+        Ok(Self {
+            cache_bytes: given.map_or(cache_kib, |kib| kib as usize).saturating_mul(1024),
+            winograd_tile: options.choice("winograd-tile", &[("1", 1), ("2", 2), ("4", 4)])?.unwrap_or(4),
+        })
+    }
+}
