@@ -1,4 +1,5 @@
-//! Winograd's method in integers gives the reference's bits, up to the sums that it must leave to another form.
+//! Winograd's method in integers gives the reference's bits, up to the sums that it must leave to another form. In floats, it
+//! rounds little, and less with smaller tiles.
 
 use armnn::ops::{Bounds, Hybrid, Rounding, Window};
 use armnn::{Constant, DataType, ElementType, Graph, GraphBuilder, Op, Tensor, TensorInfo};
@@ -63,4 +64,31 @@ fn integer_forms_are_exact() {
             }
         }
     }
+}
+
+/// The error of a float convolution in epsilons, as a root mean square over that of its outputs, and the kernel's name.
+fn rounding_error(largest_tile: &str) -> (f64, String) {
+    let (mut b, info) = (GraphBuilder::new(), TensorInfo::new(DataType::F32, [1, 34, 34, 64]));
+    let x = b.input(info.clone()).unwrap();
+    let y = conv(&mut b, x, 3, 64);
+    let graph = b.finish([y]).unwrap();
+    // The samples have so few bits that CpuRef's sums are exact.
+    let (input, expected) = (sample(&info, 0), plain_result(&graph));
+
+    let runtime = builder().backend_option("CpuAcc", "winograd-tile", largest_tile).build().unwrap();
+    let mut memory = runtime.load_with(&graph.into(), &on(&["CpuAcc"])).unwrap().working_memory();
+    memory.start_profiling();
+    let actual = memory.run(&[input.view()]).unwrap().get(0).unwrap().to_tensor().unwrap();
+    let [actual, expected] = [&actual, &expected[0]].map(|tensor| tensor.as_slice::<f32>().unwrap());
+    let squared_error: f64 = actual.iter().zip(expected).map(|(a, b)| f64::from(a - b).powi(2)).sum();
+    let squared_size: f64 = expected.iter().map(|&b| f64::from(b).powi(2)).sum();
+    ((squared_error / squared_size).sqrt() / f64::from(f32::EPSILON), memory.stop_profiling().remove(0).kernel)
+}
+
+#[test]
+fn smaller_float_tiles_round_less() {
+    let [(plain, without), (small, with), (large, _)] = ["1", "2", "4"].map(rounding_error);
+    assert!(!without.contains("Winograd") && with.contains("Winograd"), "{without} and {with}");
+    // With 1 and 2 as their points, tiles of four have an error of about 2.35.
+    assert!(plain == 0.0 && small < large && large < 2.0, "{plain}, {small} and {large}");
 }
