@@ -1,8 +1,10 @@
 //! The library, as an application uses it.
 
+mod attention;
 #[cfg(target_arch = "x86_64")]
 mod clipped;
 mod config;
+mod deep_products;
 mod few_filters;
 mod grouped;
 mod joined;

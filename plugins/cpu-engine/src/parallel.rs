@@ -86,6 +86,11 @@ impl Room {
         Self(self.0.saturating_add(count.saturating_mul(size_of::<T>()).div_ceil(ALIGNMENT).saturating_mul(ALIGNMENT)))
     }
 
+    /// With all the room of another after it.
+    pub(crate) fn then(self, rest: Self) -> Self {
+        Self(self.0.saturating_add(rest.0))
+    }
+
     pub(crate) fn for_threads(self, threads: usize) -> usize {
         self.0.saturating_mul(threads)
     }

@@ -56,6 +56,16 @@ impl<'a> Chain<'a> {
         Some((index, [node.node().inputs[1 - port]?, node.node().inputs[port]?]))
     }
 
+    /// Whether it can be given rows of `input`, and makes the same rows of a tensor like it.
+    pub(crate) fn keeps_rows(&self, input: TensorId) -> bool {
+        let output = self.links[self.links.len() - 1].1.output(0);
+        self.links.iter().all(|(_, node, local)| {
+            let mut ports = (0..node.node().inputs.len()).filter(|&port| node.node().inputs[port] == Some(input));
+            (local.row == 1 || Some(&local.row) == output.shape.last())
+                && ports.all(|port| local.zips(port) && node.input(port) == output)
+        })
+    }
+
     /// Puts `earlier` before this chain's nodes.
     pub(crate) fn prepend(&mut self, earlier: Self) {
         self.links.splice(0..0, earlier.links);
@@ -64,6 +74,12 @@ impl<'a> Chain<'a> {
     pub(crate) fn into_step(self, threads: usize) -> Step {
         let label = self.links.iter().map(|(_, node, _)| node.op().to_string()).collect::<Vec<_>>().join(" + ");
         let (nodes, outputs) = (self.nodes().collect(), vec![self.output()]);
+        let (inputs, runner) = self.into_runner(None, threads);
+        Step::new(label, nodes, inputs, outputs, Box::new(runner))
+    }
+
+    /// The tensors that it reads, besides the one whose pieces are `given` to it, and what runs it.
+    pub(crate) fn into_runner(self, given: Option<TensorId>, threads: usize) -> (Vec<Option<TensorId>>, Runner) {
         let count = self.links[0].1.output(0).shape.element_count();
         let (mut inputs, mut previous, mut links) = (Vec::new(), None, Vec::new());
         for (_, node, local) in self.links {
@@ -72,6 +88,8 @@ impl<'a> Chain<'a> {
                 let Some(&Some(id)) = node.node().inputs.get(port) else { return Operand::Absent };
                 if previous == Some(id) {
                     return Operand::Previous;
+                } else if given == Some(id) {
+                    return Operand::Given { size: node.input(port).data_type().size() };
                 }
                 inputs.push(Some(id));
                 let (info, input) = (node.input(port), inputs.len() - 1);
@@ -84,7 +102,7 @@ impl<'a> Chain<'a> {
             previous = Some(node.node().outputs[0]);
             links.push(Link { local, operands, size: node.output(0).data_type().size() });
         }
-        Step::new(label, nodes, inputs, outputs, Box::new(Runner::new(links, count, threads)))
+        (inputs, Runner::new(links, count, threads))
     }
 }
 
@@ -92,6 +110,9 @@ impl<'a> Chain<'a> {
 enum Operand {
     Absent,
     Previous,
+    Given {
+        size: usize,
+    },
     Whole {
         input: usize,
     },
@@ -115,7 +136,7 @@ struct Link {
     size: usize,
 }
 
-struct Runner {
+pub(crate) struct Runner {
     links: Vec<Link>,
     /// The elements of a chunk, and those that a thread's share is a multiple of.
     chunk: usize,
@@ -163,11 +184,19 @@ impl Runner {
         }
     }
 
-    fn room(&self) -> Room {
+    pub(crate) fn room(&self) -> Room {
         self.spread.and::<u8>(self.between).and::<u8>(self.between)
     }
 
-    fn run_piece(&self, inputs: Inputs<'_>, start: usize, piece: &mut [u8], mut scratch: Scratch<'_>) {
+    /// Fills a piece of the output, which is whole rows from byte `start` on. `given` is that piece of the given tensor.
+    pub(crate) fn run_piece(
+        &self,
+        inputs: Inputs<'_>,
+        given: &[u8],
+        start: usize,
+        piece: &mut [u8],
+        mut scratch: Scratch<'_>,
+    ) {
         let size = self.links[self.links.len() - 1].size;
         let (mut previous, mut next) = (scratch.take::<u8>(self.between), scratch.take::<u8>(self.between));
         for (number, output) in piece.chunks_mut(self.chunk * size).enumerate() {
@@ -179,6 +208,7 @@ impl Runner {
                     *bytes = match *operand {
                         Operand::Absent => continue,
                         Operand::Previous => &previous[..count * previous_size],
+                        Operand::Given { size } => &given[number * self.chunk * size..][..count * size],
                         Operand::Whole { input } => inputs.bytes(input),
                         Operand::Piece { input, size } => &inputs.bytes(input)[first * size..][..count * size],
                         Operand::Spread { input, size, ref view, repeats } => {
@@ -213,7 +243,7 @@ impl Workload for Runner {
             self.cost.div_ceil(size),
             scratch,
             &|start, piece, own| {
-                self.run_piece(inputs, start, piece, own);
+                self.run_piece(inputs, &[], start, piece, own);
             },
         );
         Ok(())

@@ -11,7 +11,7 @@ mod quantized;
 mod unary;
 
 pub(crate) use binary::{binary, compare, select};
-pub(crate) use chain::Chain;
+pub(crate) use chain::{Chain, Runner};
 pub(crate) use convert::{byte_map, cast, dequantize, quantize, requantize, table};
 pub(crate) use local::Local;
 pub(crate) use unary::{FloatFunction, Map, bound, float_map, unary};

@@ -44,6 +44,30 @@ impl Epilogue {
 
 /// The `unsafe` methods need the columns at each target to be valid to write, and the epilogue's pointers to read.
 impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS> {
+    /// The columns at each target must be valid to read.
+    #[inline(always)]
+    pub(super) unsafe fn load_floats(
+        simd: S,
+        from: *const u32,
+        targets: &[usize; ROWS],
+        columns: usize,
+    ) -> [[S::Vector; VECTORS]; ROWS] {
+        let (mut values, last_lanes) = ([[simd.splat(0); VECTORS]; ROWS], columns - (VECTORS - 1) * S::LANES);
+        for (values, target) in values.iter_mut().zip(targets) {
+            for (vector, value) in values.iter_mut().enumerate() {
+                // SAFETY: the caller's promise is the same.
+                *value = unsafe {
+                    let from = from.add(target + vector * S::LANES);
+                    match vector == VECTORS - 1 && last_lanes < S::LANES {
+                        true => simd.load_part(from, last_lanes),
+                        false => from.cast::<S::Vector>().read_unaligned(),
+                    }
+                };
+            }
+        }
+        values
+    }
+
     #[inline(always)]
     pub(super) unsafe fn store_floats(mut self, Epilogue { residual, clamp, .. }: Epilogue) {
         let (simd, last_lanes) = (self.simd, self.columns - (VECTORS - 1) * S::LANES);

@@ -22,7 +22,7 @@ const FIRST_WINDOW: usize = 3;
 const COLOURS: usize = 3;
 
 /// The cache lines that are asked for at once.
-const MOST_PREFETCHES: usize = 12;
+const MOST_PREFETCHES: usize = 8;
 
 /// The form in which a kernel takes its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,6 +47,13 @@ pub struct Layout {
     pub weight_offset: u8,
 }
 
+impl Layout {
+    /// Whether it takes f32 as it is, one at a time. Its sums can then be stored midway and resumed, with the same bits.
+    pub(crate) fn is_plain_float(&self) -> bool {
+        (self.input_size, self.weight_size, self.group) == (4, 4, 1)
+    }
+}
+
 /// The operands of one call. Offsets count elements, of the input's type or of the output's.
 #[derive(Clone, Copy)]
 pub struct Tiles<'a> {
@@ -64,7 +71,7 @@ pub struct Tiles<'a> {
     pub ahead: Ahead,
     /// The filters of the panel, without its padding.
     pub columns: usize,
-    /// What each filter's sums start from.
+    /// What each filter's sums start from. If it is null, floats go on from the sums that the output holds.
     pub start: *const u32,
     /// What the targets count from.
     pub output: *mut u32,
@@ -83,7 +90,8 @@ pub trait Gemm: Send + Sync {
     ///
     /// # Safety
     /// Every run of every row, the panel and its starts must be valid to read. Every row of the output must be valid
-    /// to write, and be no other thread's. There must be a target for each source.
+    /// to write, and be no other thread's. There must be a target for each source. The start may be null only for a
+    /// [`Dot`] of floats.
     unsafe fn multiply(&self, tiles: &Tiles<'_>);
 }
 
@@ -167,7 +175,9 @@ unsafe fn rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tiles: &
     unsafe {
         match tiles {
             _ if range.is_empty() => {}
-            _ if !tiles.epilogue.residual.is_null() => any_rows::<D, ROWS, VECTORS>(dot, tiles, range),
+            _ if !tiles.epilogue.residual.is_null() || tiles.start.is_null() => {
+                any_rows::<D, ROWS, VECTORS>(dot, tiles, range)
+            }
             Tiles { runs: [_], run_len: 1.., ahead: Ahead { read_bytes: 0, .. }, .. } if is_whole => {
                 plain_rows::<D, ROWS, VECTORS, 1>(dot, tiles, range);
             }
@@ -250,7 +260,11 @@ unsafe fn any_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tile
                 }
                 // SAFETY: as for `multiply`.
                 unsafe {
-                    let mut sums = [start.cast::<[Vector<D>; VECTORS]>().read_unaligned(); ROWS];
+                    let mut sums = if size_of::<D::Input>() == 4 && start.is_null() {
+                        Tile::load_floats(simd, output, targets, columns)
+                    } else {
+                        [start.cast::<[Vector<D>; VECTORS]>().read_unaligned(); ROWS]
+                    };
                     dot.rearrange(&mut sums);
                     // The residual is read all at once, after the last product.
                     if size_of::<D::Input>() == 4 && !epilogue.residual.is_null() {

@@ -7,6 +7,7 @@ use super::describe::{Axis, Pass, Product};
 use super::filters::{BLOCK, Filters, Pixels};
 use super::finish::{Block, Finish, Fusion};
 use super::row::Row;
+use super::stretch::Stretch;
 use super::{CACHED_BYTES, Context, port};
 use crate::kernels::{Ahead, Epilogue, TILE_ROWS};
 use crate::parallel::{Room, Scratch, Shared, for_each_task, share, task_count};
@@ -38,6 +39,8 @@ pub(super) struct Sweep {
     /// The bytes of a staged band and of a gathered chunk, and the 32-bit and the 64-bit sums of a block.
     scratch: [usize; 4],
     input_is_far: bool,
+    /// Empty unless it is deep.
+    stretches: Vec<Stretch>,
 }
 
 impl Conv {
@@ -125,6 +128,11 @@ impl Sweep {
         });
         Ok(Self {
             input_is_far: context.is_far(product.node.input(0).byte_size()),
+            stretches: if filters.unit.is_none() {
+                Stretch::cover(&filters.packing, height * width)
+            } else {
+                Vec::new()
+            },
             scratch: [
                 source.scratch_bytes(rows),
                 filters.gathered_bytes(chunk),
@@ -182,7 +190,17 @@ impl Sweep {
             let chunk = first..count.min(first + self.chunk);
             let pixels = Pixels { band, sources: &self.sources[chunk.clone()], weights, ahead: Ahead::NONE };
             let mut pixels = filters.gather(pixels, gathered);
-            for panel in panels.clone() {
+            for (place, stretch) in self.stretches.iter().enumerate() {
+                for panel in panels.clone() {
+                    let (next_place, next) =
+                        if panel + 1 < panels.end { (place, panel + 1) } else { (place + 1, panels.start) };
+                    let upcoming = &self.stretches[next_place % self.stretches.len()];
+                    pixels.ahead = upcoming.ahead(&filters.packing, &filters.packing.panels[next], weights);
+                    // SAFETY: these pixels and filters are this task's.
+                    unsafe { self.run_panel(panel, Some(stretch), pixels, &self.targets[chunk.clone()], &mut sink) };
+                }
+            }
+            for panel in panels.clone().filter(|_| self.stretches.is_empty()) {
                 // The panels share the fetching of the next band, unless they have each other's weights to fetch.
                 pixels.ahead = Ahead::reading(match weights_are_far {
                     true if panel + 1 == panels.end && !next_band.is_empty() => next_band,
@@ -191,7 +209,7 @@ impl Sweep {
                     false => &next_band[share(next_band.len(), panels.len(), panel - panels.start)],
                 });
                 // SAFETY: these pixels and filters are this task's.
-                unsafe { self.run_panel(panel, pixels, &self.targets[chunk.clone()], &mut sink) };
+                unsafe { self.run_panel(panel, None, pixels, &self.targets[chunk.clone()], &mut sink) };
             }
             first = chunk.end;
         }
@@ -203,7 +221,14 @@ impl Sweep {
 
     /// # Safety
     /// The panel's filters at these targets must be no other thread's.
-    unsafe fn run_panel(&self, index: usize, pixels: Pixels<'_>, targets: &[usize], sink: &mut Sink<'_>) {
+    unsafe fn run_panel(
+        &self,
+        index: usize,
+        stretch: Option<&Stretch>,
+        pixels: Pixels<'_>,
+        targets: &[usize],
+        sink: &mut Sink<'_>,
+    ) {
         let (filters, &mut Sink { output, base, inputs, .. }) = (&self.filters, &mut *sink);
         let panel = &filters.packing.panels[index];
         let epilogue = match &self.finish {
@@ -219,7 +244,12 @@ impl Sweep {
                 }
                 let start = output.address(self.fusion.size * span.start..self.fusion.size * span.end).cast();
                 // SAFETY: the targets increase, so all lie in the span, and the caller vouches that they are exclusive.
-                return unsafe { filters.multiply(pixels, panel, (start, targets), epilogue) };
+                return unsafe {
+                    match stretch {
+                        Some(stretch) => filters.resume(stretch, pixels, panel, (start, targets), epilogue),
+                        None => filters.multiply(pixels, panel, (start, targets), epilogue),
+                    }
+                };
             }
         };
         let (row_scales, blocks) = (inputs.get(port::ROW_SCALES), targets.len().div_ceil(BLOCK));

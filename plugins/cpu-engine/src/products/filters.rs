@@ -12,6 +12,7 @@ use super::describe::{Pass, Product, WeightView};
 use super::finish::starts;
 use super::pack::{Packing, Panel, Totals};
 use super::source::{Source, staged_zero};
+use super::stretch::Stretch;
 use crate::kernels::{Ahead, Epilogue, Gemm, Kernels, Layout, MOST_CLIPPED_DEPTH, MatrixUnit, TILE_ROWS, Tiles};
 
 /// The most pixels that one call takes. Their sums stay in the first cache until they are finished.
@@ -222,6 +223,23 @@ impl Filters {
         unsafe { self.gemm.multiply(&Tiles { output, epilogue, ..self.tiles(pixels, panel, targets) }) }
     }
 
+    /// As [`multiply`](Self::multiply), for one of the stretches that cover its packing.
+    ///
+    /// # Safety
+    /// As for that, and the elements must be valid to read too.
+    pub(super) unsafe fn resume(
+        &self,
+        stretch: &Stretch,
+        pixels: Pixels<'_>,
+        panel: &Panel,
+        (output, targets): (*mut u32, &[usize]),
+        epilogue: Epilogue,
+    ) {
+        let whole = Tiles { output, epilogue, ..self.tiles(pixels, panel, targets) };
+        // SAFETY: it reads a part of what `tiles` checked, and the caller vouches for the output.
+        unsafe { self.gemm.multiply(&stretch.resuming(&self.packing, panel, whole)) }
+    }
+
     /// Writes a row of whole vectors of 32-bit sums for each of at most [`BLOCK`] pixels.
     pub(super) fn sum(&self, pixels: Pixels<'_>, panel: &Panel, sums: &mut [i32]) {
         let targets = self.sum_targets(pixels, sums);
@@ -231,21 +249,13 @@ impl Filters {
 
     /// As [`sum`](Self::sum), in 64 bits. `sums` is room for the parts.
     pub(super) fn sum_widely(&self, pixels: Pixels<'_>, panel: &Panel, sums: &mut [i32], totals: &mut [i64]) {
-        let (targets, layout) = (self.sum_targets(pixels, sums), self.packing.layout);
-        let whole = self.tiles(pixels, panel, targets);
+        let whole = self.tiles(pixels, panel, self.sum_targets(pixels, sums));
         let totals = &mut totals[..pixels.sources.len() * self.sum_stride];
         totals.fill(0);
-        for (index, run) in self.runs.iter().enumerate() {
+        for run in 0..self.runs.len() {
             for first in (0..whole.run_len).step_by(SAFE_DEPTH) {
-                let part = Tiles {
-                    runs: &[run + first],
-                    run_len: SAFE_DEPTH.min(whole.run_len - first),
-                    weights: whole
-                        .weights
-                        .wrapping_add((index * whole.run_len + first) * panel.width * layout.weight_size),
-                    output: sums.as_mut_ptr().cast(),
-                    ..whole
-                };
+                let stretch = Stretch { run, elements: first..whole.run_len.min(first + SAFE_DEPTH) };
+                let part = Tiles { output: sums.as_mut_ptr().cast(), ..stretch.of(&self.packing, panel, whole) };
                 // SAFETY: it reads a part of what `tiles` checked, and writes what `sum_targets` did.
                 unsafe { self.gemm.multiply(&part) };
                 totals.iter_mut().zip(&*sums).for_each(|(total, &sum)| *total += i64::from(sum));

@@ -1,5 +1,6 @@
 //! Convolutions and matrix products.
 
+mod attention;
 mod cache;
 mod conv;
 mod depthwise;
@@ -18,6 +19,7 @@ mod row;
 mod slab;
 mod sliding;
 mod source;
+mod stretch;
 mod winograd;
 
 use std::cell::RefCell;
@@ -26,6 +28,7 @@ use std::sync::Arc;
 use armnn_plugin_api::ops::Hybrid;
 use armnn_plugin_api::sdk::{Call, Result, ScheduleBuilder, Step, Workload};
 use armnn_plugin_api::{Op, Subgraph, TensorId};
+pub(crate) use attention::Attention;
 pub(crate) use cache::WeightCache;
 use conv::Conv;
 use depthwise::Depthwise;
@@ -40,13 +43,16 @@ use sliding::Sliding;
 use winograd::Winograd;
 pub(crate) use winograd::may_use_winograd;
 
-use crate::kernels::Kernels;
+use crate::kernels::{Kernels, WIDE_PANEL};
 use crate::movement;
 use crate::parallel::for_each_piece;
 use crate::simd::Simd;
 
 /// What can be counted on to stay in a core's second cache, beside what streams through it.
 const CACHED_BYTES: usize = 256 << 10;
+
+/// What the sums of the widest panel start from, if they have no bias.
+static ZEROS: [u32; 16 * WIDE_PANEL] = [0; 16 * WIDE_PANEL];
 
 /// The inputs of a product's step. All but the first may be absent.
 mod port {

@@ -15,7 +15,7 @@ use super::filters::{choose_gemm, choose_unit};
 use super::finish::{Block, Finish, Fusion, starts};
 use super::pack::{Packing, totals};
 use super::source::Source;
-use super::{CACHED_BYTES, Context, port};
+use super::{CACHED_BYTES, Context, ZEROS, port};
 use crate::elementwise::clamp;
 use crate::kernels::{Ahead, Epilogue, Form, Gemm, Patch, Stage, TILE_ROWS, Tile, Tiles, Transforms};
 use crate::parallel::{Room, Scratch, Shared, for_each_task, share};
@@ -265,7 +265,6 @@ impl Winograd {
         far: Option<*const u32>,
     ) {
         let patches = &self.patches[block.clone()];
-        static ZEROS: [u32; 64] = [0; 64];
         let (layout, slot) = (self.packing.layout, self.slot());
         let (size, filter_bytes) = (layout.input_size, self.packing.filter_bytes());
         for (start, source) in patches.iter().zip(&self.sources) {

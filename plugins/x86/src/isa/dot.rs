@@ -57,6 +57,8 @@ type Lanes<P> = <<P as PairProducts>::Simd as Simd>::Vector;
 
 /// How many bytes ahead AVX2's loops ask for their weights. A deep panel does not stay in the first cache.
 pub(super) const WEIGHTS_AHEAD: usize = 512;
+/// The same for AVX-512's whole panels of floats, in steps.
+const STEPS_AHEAD: usize = 4;
 
 /// A single row's weights have probably left the core's caches if one panel of them has so many bytes.
 const LEAST_STREAMED_PANEL: usize = 96 << 10;
@@ -111,6 +113,10 @@ unsafe fn broadcast_loop<D: Dot, const ROWS: usize, const VECTORS: usize>(
         }
     }
     while step < steps {
+        for vector in (0..VECTORS).filter(|_| ROWS > 1 && VECTORS == 4 && size_of::<D::Input>() == 4) {
+            // SAFETY: it is only a hint.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(vector_at(step + STEPS_AHEAD, vector).cast()) };
+        }
         take_step!();
     }
 }

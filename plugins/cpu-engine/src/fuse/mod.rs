@@ -1,5 +1,7 @@
 //! Joins nodes that one kernel can compute together.
 
+mod attention;
+
 use std::sync::Arc;
 
 use armnn_plugin_api::ops::{BinaryFunction, Bounds, UnaryFunction};
@@ -8,11 +10,12 @@ use armnn_plugin_api::{NodeRef, Op, Subgraph, TensorId};
 
 use crate::elementwise::{Chain, FloatFunction, Local, Map, byte_map};
 use crate::kernels::Kernels;
-use crate::products::{Fused, Fusion, Joined, Product, is_product};
+use crate::products::{Attention, Fused, Fusion, Joined, Product, is_product};
 use crate::simd::LookUp;
 
 pub(crate) enum Group<'a> {
     Single(usize),
+    Attention(Box<Attention<'a>>),
     Chain(Chain<'a>),
     Joined(Joined<'a>),
     Product { fused: Box<Fused<'a>>, producer: Option<Box<Fused<'a>>> },
@@ -23,6 +26,7 @@ impl Group<'_> {
     pub(crate) fn nodes(&self) -> Vec<u32> {
         let mut nodes = match self {
             Self::Single(index) => vec![*index as u32],
+            Self::Attention(attention) => attention.nodes().collect(),
             Self::Chain(chain) => chain.nodes().collect(),
             Self::Joined(joined) => joined.nodes().collect(),
             Self::Product { fused, producer } => {
@@ -91,6 +95,7 @@ pub(crate) fn groups<'a>(
         written_by[fused.output.index()] = Some(place);
         groups[place] = Some(Group::Product { fused: Box::new(fused), producer });
     }
+    attention::join(graph, kernels, &fuser.readers, &mut groups);
     Ok(groups.into_iter().flatten().collect())
 }
 

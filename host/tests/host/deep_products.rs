@@ -1,0 +1,40 @@
+//! Products of floats that CpuAcc takes a stretch of their depth at a time.
+
+use armnn::ops::BinaryFunction::Add;
+use armnn::{DataType, Graph, GraphBuilder, Tensor, TensorInfo};
+
+use crate::support::*;
+
+/// A convolution, with a residual and a clamp that must wait for the last stretch.
+fn graph(input: &TensorInfo, size: usize, filters: usize) -> (Graph, [Tensor; 2]) {
+    let mut b = GraphBuilder::new();
+    let x = b.input(input.clone()).unwrap();
+    let y = conv(&mut b, x, size, filters);
+    let inputs = [sample(input, 0), sample(b.info(y), 1)];
+    let residual = b.input(inputs[1].info().clone()).unwrap();
+    let y = b.binary(Add, y, residual).unwrap();
+    let y = b.clamp(y, -3.0, 20.0).unwrap();
+    (b.finish([y]).unwrap(), inputs)
+}
+
+#[test]
+fn stretches_add_up() {
+    let layers =
+        [([1, 13, 1, 769], 1, 70), ([1, 14, 15, 1100], 1, 133), ([2, 6, 7, 200], 2, 64), ([1, 5, 6, 301], 2, 45)];
+    for (shape, size, filters) in layers {
+        let info = TensorInfo::new(DataType::F32, shape);
+        let (graph, inputs) = graph(&info, size, filters);
+        check_cpu_acc(&graph, &inputs, &format!("{info} by {filters}"));
+    }
+}
+
+#[test]
+fn stretches_keep_the_bits_of_a_product_of_few_pixels() {
+    let [many, few] = [40, 5].map(|pixels| {
+        let (graph, mut inputs) = graph(&TensorInfo::new(DataType::F32, [1, pixels, 1, 1500]), 1, 70);
+        // The samples have too few bits for their sums to round.
+        inputs[0].as_mut_slice::<f32>().unwrap().iter_mut().for_each(|value| *value /= 3.0);
+        load(&graph, &on(&["CpuAcc"])).run(&inputs.each_ref().map(Tensor::view)).unwrap().remove(0)
+    });
+    assert!(many.bytes().starts_with(few.bytes()));
+}
