@@ -94,8 +94,10 @@ fn attention_is_one_step() {
 
 #[test]
 fn near_misses_keep_their_steps() {
-    for variant in [Variant::SharedKeys, Variant::ScoresAreOutput, Variant::WeightsAreOutput] {
-        let (graph, inputs) = attention(SIZES[1], variant);
+    let misses = [Variant::SharedKeys, Variant::ScoresAreOutput, Variant::WeightsAreOutput].map(|own| (SIZES[1], own));
+    let too_many_keys = ([1, 2, 3, 4100, 128, 4], Variant::Usual);
+    for (sizes, variant) in misses.into_iter().chain([too_many_keys]) {
+        let (graph, inputs) = attention(sizes, variant);
         for kernels in check_cpu_acc(&graph, &inputs, &format!("{variant:?}")) {
             assert!(!kernels.contains(&"Attention".into()), "{variant:?}: {kernels:?}");
         }

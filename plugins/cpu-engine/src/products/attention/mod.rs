@@ -13,6 +13,9 @@ use super::{Context, Fused};
 use crate::elementwise::Chain;
 use crate::kernels::Kernels;
 
+/// Of one head's keys, or of its values. Every block of queries reads them all, so they must stay in some cache.
+const MOST_WEIGHTS: usize = 1 << 19;
+
 /// A node that transposes, and its number.
 pub(crate) type Transposition<'a> = (usize, NodeRef<'a>);
 
@@ -36,6 +39,7 @@ impl<'a> Attention<'a> {
                 && fusion.map.is_none()
                 && node.constant(1).is_none()
                 && node.inputs().all(|info| has_each_head(info.shape))
+                && product.channels * product.filters() <= MOST_WEIGHTS
                 && choose_unit(kernels, product, &product.passes[0], usize::MAX).is_none()
         };
         kernels.float.layout().is_plain_float()
