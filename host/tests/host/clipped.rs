@@ -47,6 +47,34 @@ fn clipped_pairs_lose_nothing_around_zero() {
     check(elements, [128, 132, 1028, 136, 140], true);
 }
 
+/// Raw sums, as of dynamic quantization, whose inputs gather around any value.
+#[test]
+fn centred_pairs_lose_nothing() {
+    for (rows, depth, filters) in [(12, 128, 64), (101, 388, 150), (30, 1540, 80)] {
+        let info = TensorInfo::new(ElementType::quantized(DataType::U8, 1.0, 0), [rows, depth]);
+        let mut b = GraphBuilder::new();
+        let x = b.input(info.clone()).unwrap();
+        let taps = weights(&mut b, int8(1.0, 0), &[filters, depth]);
+        let op = Op::FullyConnected { rounding: Rounding::Double, hybrid: Hybrid::Off, clamp: Bounds::NONE };
+        let y = b.add_as(op, [x, taps], DataType::I32).unwrap();
+        let graph = b.finish([y]).unwrap();
+        // Outliers come in fours, some as far away as can be. So many in one row overflow its list.
+        for (centre, outliers) in [0, 5, 70, 128, 200, 255].into_iter().flat_map(|at| [(at, 0), (at, 9), (at, 200)]) {
+            let mut input = sample(&info, 0);
+            for (index, word) in input.bytes_mut().chunks_mut(4).enumerate() {
+                let (noise, row) = (word[0], 4 * index / depth);
+                if noise >= if row == 1 { outliers } else { outliers.min(9) } {
+                    word.iter_mut().for_each(|x| *x = (centre + i32::from(*x / 16) - 8).clamp(0, 255) as u8);
+                } else if noise % 3 > 0 {
+                    word.fill(if centre < 128 { 255 } else { 0 });
+                }
+            }
+            let kernels = check_cpu_acc(&graph, &[input], &format!("{info} around {centre}, {outliers} outliers"));
+            assert!(kernels[0][0].contains("clipped pairs"), "{kernels:?}");
+        }
+    }
+}
+
 fn check(elements: [ElementType; 3], channels: [usize; 5], is_centred: bool) {
     let halving = Window { stride: 2, pad_before: 1, pad_after: 1, ..Window::new(3) };
     let layers = [

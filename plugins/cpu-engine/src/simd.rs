@@ -232,8 +232,9 @@ pub trait Dot: Copy + Send + Sync + 'static {
 /// A [`Dot`] of four bytes at a time that adds each pair of products in 16 bits. It is exact only if the two inputs of every
 /// pair add up to what their type holds. One side is unsigned: either the inputs, or the weights by their offset.
 pub trait SaturatingDot: Dot<Weight = i8> {
-    /// Brings the second byte of each pair as far towards zero as that needs. Also gives a bit for each lane that changed.
-    fn clip(self, inputs: Vector<Self>) -> (Vector<Self>, u32);
+    /// Takes `centre` off each byte, saturating, and brings the second of each pair as far towards zero as that needs. Also
+    /// gives a bit for each lane that lost something. Unsigned inputs must have a centre of zero.
+    fn clip(self, inputs: Vector<Self>, centre: i8) -> (Vector<Self>, u32);
 
     /// Adds the four inputs of each lane to its sum.
     fn add_inputs(self, sums: Vector<Self>, inputs: Vector<Self>) -> Vector<Self>;

@@ -40,7 +40,7 @@ struct Excess {
 }
 
 /// From one gathered row to the next. It is an odd number of lines, so that the rows use all the cache's sets.
-fn pitch(row_bytes: usize) -> usize {
+pub(super) fn pitch(row_bytes: usize) -> usize {
     ((row_bytes + size_of::<Header>() + row_bytes / 4 * size_of::<Excess>()).div_ceil(LINE) | 1) * LINE
 }
 
@@ -79,39 +79,89 @@ impl<D: SaturatingDot> MatrixUnit for Clipped<D> {
     }
 
     unsafe fn gather(&self, tiles: &Tiles<'_>, target: *mut u8) {
-        let (dot, Tiles { input, sources, runs, run_len, .. }) = (self.0, *tiles);
-        let (row_bytes, vector_bytes) = (runs.len() * run_len, 4 * D::Simd::LANES);
-        dot.enter(
-            #[inline(always)]
-            move || {
-                for (index, source) in sources.iter().enumerate() {
-                    // SAFETY: the caller vouches for the runs, which are whole words. `pitch` has room to list every word.
-                    unsafe {
-                        let row = target.add(index * pitch(row_bytes));
-                        let header = row.add(row_bytes).cast::<Header>();
-                        let (list, mut listed, mut totals) = (header.add(1).cast::<Excess>(), 0, dot.simd().splat(0));
-                        for (place, run) in runs.iter().enumerate() {
-                            let mut done = 0;
-                            while done < run_len {
-                                let (offset, words) = (place * run_len + done, (run_len - done) / 4);
-                                let (from, to) = (input.add(source + run + done).cast(), row.add(offset).cast());
-                                let mut changed = copy_clipped(dot, from, to, words, &mut totals);
-                                while changed != 0 {
-                                    let lane = changed.trailing_zeros() as usize;
-                                    let [whole, kept] = [from, to].map(|at| at.add(lane).cast::<[u8; 4]>().read());
-                                    let inputs = array::from_fn(|byte| whole[byte].wrapping_sub(kept[byte]));
+        // SAFETY: the caller's promise is the same. Without a centre, a list has room for every word.
+        unsafe { gather::<D, false>(self.0, tiles, target, 0) };
+    }
+}
+
+/// As [`MatrixUnit::gather`], with `centre` taken off signed inputs if they are `CENTRED`. It gives up, and gives false, if a
+/// list would have more entries than its row has words, which only a centre other than zero can cause.
+pub(super) unsafe fn gather<D: SaturatingDot, const CENTRED: bool>(
+    dot: D,
+    tiles: &Tiles<'_>,
+    target: *mut u8,
+    centre: i8,
+) -> bool {
+    let Tiles { input, sources, runs, run_len, .. } = *tiles;
+    let (row_bytes, vector_bytes) = (runs.len() * run_len, 4 * D::Simd::LANES);
+    dot.enter(
+        #[inline(always)]
+        move || {
+            let centre = if CENTRED { centre } else { 0 };
+            for (index, source) in sources.iter().enumerate() {
+                // SAFETY: the caller vouches for the runs, which are whole words. `pitch` has room for an entry for each word.
+                unsafe {
+                    let row = target.add(index * pitch(row_bytes));
+                    let header = row.add(row_bytes).cast::<Header>();
+                    let (list, mut listed, mut totals) = (header.add(1).cast::<Excess>(), 0, dot.simd().splat(0));
+                    for (place, run) in runs.iter().enumerate() {
+                        let mut done = 0;
+                        while done < run_len {
+                            let (offset, words) = (place * run_len + done, (run_len - done) / 4);
+                            let (from, to) = (input.add(source + run + done).cast(), row.add(offset).cast());
+                            let mut changed = copy_clipped(dot, (from, to), words, centre, &mut totals);
+                            while changed != 0 {
+                                let lane = changed.trailing_zeros() as usize;
+                                let [whole, kept] = [from, to].map(|at| at.add(lane).cast::<[u8; 4]>().read());
+                                let mut lost = Lost::new(whole, kept, centre);
+                                loop {
+                                    if CENTRED && listed == row_bytes / 4 {
+                                        return false;
+                                    }
+                                    let inputs = match CENTRED {
+                                        true => lost.take(),
+                                        false => array::from_fn(|byte| whole[byte].wrapping_sub(kept[byte])),
+                                    };
                                     list.add(listed).write(Excess { inputs, offset: (offset + 4 * lane) as u32 });
-                                    (listed, changed) = (listed + 1, changed & (changed - 1));
+                                    listed += 1;
+                                    if !CENTRED || lost.0 == [0; 4] {
+                                        break;
+                                    }
                                 }
-                                done += vector_bytes;
+                                changed &= changed - 1;
                             }
+                            done += vector_bytes;
                         }
-                        let total = bytemuck::cast_slice::<_, i32>(&[totals]).iter().sum::<i32>();
-                        header.write(Header { listed: listed as u32, surplus: i32::from(D::WEIGHT_OFFSET) * total });
                     }
+                    let total = bytemuck::cast_slice::<_, i32>(&[totals]).iter().sum::<i32>()
+                        - i32::from(centre) * row_bytes as i32;
+                    header.write(Header { listed: listed as u32, surplus: i32::from(D::WEIGHT_OFFSET) * total });
                 }
-            },
-        );
+            }
+            true
+        },
+    )
+}
+
+/// What a word of centred int8 lost, which may be more than one entry holds.
+struct Lost([i16; 4]);
+
+impl Lost {
+    #[inline(always)]
+    fn new(whole: [u8; 4], kept: [u8; 4], centre: i8) -> Self {
+        Self(array::from_fn(|byte| i16::from(whole[byte] as i8) - i16::from(centre) - i16::from(kept[byte] as i8)))
+    }
+
+    /// As much as fits one byte of each pair.
+    #[inline(always)]
+    fn take(&mut self) -> [u8; 4] {
+        let mut inputs = [0; 4];
+        for first in [0, 2] {
+            let byte = first + usize::from(self.0[first] == 0);
+            let taken = self.0[byte].clamp(i8::MIN.into(), i8::MAX.into());
+            (inputs[byte], self.0[byte]) = (taken as u8, self.0[byte] - taken);
+        }
+        inputs
     }
 }
 
@@ -122,16 +172,16 @@ impl<D: SaturatingDot> MatrixUnit for Clipped<D> {
 #[inline(always)]
 unsafe fn copy_clipped<D: SaturatingDot>(
     dot: D,
-    from: *const u32,
-    to: *mut u32,
+    (from, to): (*const u32, *mut u32),
     words: usize,
+    centre: i8,
     totals: &mut Vector<D>,
 ) -> u32 {
     let (simd, is_whole) = (dot.simd(), words >= D::Simd::LANES);
     // SAFETY: the caller's promise is the same.
     unsafe {
         let inputs = if is_whole { from.cast::<Vector<D>>().read_unaligned() } else { simd.load_part(from, words) };
-        let (kept, changed) = dot.clip(inputs);
+        let (kept, changed) = dot.clip(inputs, centre);
         if is_whole {
             to.cast::<Vector<D>>().write_unaligned(kept)
         } else {
@@ -140,7 +190,7 @@ unsafe fn copy_clipped<D: SaturatingDot>(
         if D::WEIGHT_OFFSET != 0 {
             *totals = dot.add_inputs(*totals, inputs);
         }
-        changed
+        if is_whole { changed } else { changed & ((1 << words) - 1) }
     }
 }
 

@@ -2,6 +2,7 @@
 //! compiled only once for all instruction sets.
 
 mod ahead;
+mod centred;
 mod clipped;
 mod depthwise;
 mod epilogue;
@@ -19,6 +20,7 @@ mod wide;
 use std::sync::Arc;
 
 pub use ahead::Ahead;
+use centred::Centred;
 use clipped::Clipped;
 pub(crate) use clipped::MOST_CLIPPED_DEPTH;
 pub(crate) use depthwise::{Depthwise, DepthwiseRows, TILE_WIDTH};
@@ -54,6 +56,8 @@ pub struct Kernels {
     pub(crate) bytes: Option<Arc<dyn Gemm>>,
     /// 8 bits by int8, where such products saturate. Each is quick for inputs that are mostly small in its own type.
     pub(crate) clipped: Vec<Arc<dyn MatrixUnit>>,
+    /// The same, for inputs that are mostly near some value that only a run shows.
+    pub(crate) centred: Option<Arc<dyn MatrixUnit>>,
     /// The fewest channels for which the one of int8 gains.
     pub(crate) least_signed_depth: usize,
     /// Each takes the products with few filters of the kernel above that has the same types.
@@ -90,6 +94,7 @@ impl Kernels {
             compact_words: Arc::new(compact_words),
             bytes: None,
             clipped: Vec::new(),
+            centred: None,
             least_signed_depth: 0,
             paired: Vec::new(),
             units: Vec::new(),
@@ -125,7 +130,7 @@ impl Kernels {
         least_signed_depth: usize,
     ) -> Self {
         let clipped: Vec<Arc<dyn MatrixUnit>> = vec![Arc::new(Clipped(unsigned)), Arc::new(Clipped(signed))];
-        Self { clipped, least_signed_depth, ..self }
+        Self { clipped, centred: Some(Arc::new(Centred(signed))), least_signed_depth, ..self }
     }
 
     /// Adds a kernel for few filters, for one pair of types.

@@ -105,21 +105,25 @@ fn choose_clipped<'a>(
     pixels: usize,
 ) -> Option<&'a Arc<dyn MatrixUnit>> {
     let view = &pass.weights;
-    // Where the result is raw sums, the true zero point may be yet to come.
-    let is_bytes = product.source().0.size() == 1 && product.node.output(0).data_type().size() == 1;
     let has_weights = product.has_int8_weights() && product.weights().1.is_some();
     let fits = can_gather(product, pass) && view.taps.len() * view.depth <= MOST_CLIPPED_DEPTH;
-    let pays = pixels >= 4 && view.filters >= 64;
+    if product.source().0.size() != 1 || !has_weights || !fits || pixels < 4 || view.filters < 64 {
+        return None;
+    }
+    // With an offset, no weight can pad a run.
+    let is_deep = |layout: Layout| view.depth >= kernels.least_signed_depth && view.depth.is_multiple_of(layout.step);
     let is_small = |layout: Layout| match layout.unsigned_input {
         // A low zero point is the mark of a ReLU or its like.
         true => staged_zero(layout, product.source()) < 48 && view.depth >= 128,
-        // Otherwise most values are near the middle. With an offset, no weight can pad a run.
-        false => {
-            let is_deep = view.depth >= kernels.least_signed_depth && view.depth.is_multiple_of(layout.step);
-            staged_zero(layout, product.source()).abs() <= 80 && is_deep
-        }
+        // Otherwise most values are near the middle.
+        false => staged_zero(layout, product.source()).abs() <= 80 && is_deep(layout),
     };
-    kernels.clipped.iter().find(|unit| is_bytes && has_weights && fits && pays && is_small(unit.layout()))
+    match product.node.output(0).data_type().size() {
+        1 => kernels.clipped.iter().find(|unit| is_small(unit.layout())),
+        // Where the result is raw sums, the true zero point may be yet to come. Centring costs one more row.
+        4 => kernels.centred.as_ref().filter(|unit| is_deep(unit.layout()) && pixels >= 2 * TILE_ROWS),
+        _ => None,
+    }
 }
 
 /// Whether every panel reads the same whole rows.

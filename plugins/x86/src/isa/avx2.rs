@@ -293,13 +293,15 @@ impl BytePairs for Avx2 {
 
     /// The second byte becomes the saturated sum of the two, less the first.
     #[inline(always)]
-    fn clip_pairs<I: Byte>(self, inputs: V) -> (V, u32) {
+    fn clip_pairs<I: Byte>(self, inputs: V, centre: i8) -> (V, u32) {
         // SAFETY: `self` proves that the processor has these instructions.
         unsafe {
-            let first = _mm256_slli_epi16::<8>(inputs);
-            let sum = if I::SIGNED { _mm256_adds_epi8(inputs, first) } else { _mm256_adds_epu8(inputs, first) };
+            let centre = _mm256_set1_epi8(centre);
+            let centred = _mm256_subs_epi8(inputs, centre);
+            let first = _mm256_slli_epi16::<8>(centred);
+            let sum = if I::SIGNED { _mm256_adds_epi8(centred, first) } else { _mm256_adds_epu8(centred, first) };
             let kept = _mm256_sub_epi8(sum, first);
-            (kept, _mm256_movemask_ps(cast(_mm256_cmpeq_epi32(kept, inputs))) as u32 ^ 0xFF)
+            (kept, _mm256_movemask_ps(cast(_mm256_cmpeq_epi32(_mm256_add_epi8(kept, centre), inputs))) as u32 ^ 0xFF)
         }
     }
 

@@ -368,13 +368,15 @@ impl BytePairs for Avx512 {
 
     /// The second byte becomes the saturated sum of the two, less the first.
     #[inline(always)]
-    fn clip_pairs<I: Byte>(self, inputs: V) -> (V, u32) {
+    fn clip_pairs<I: Byte>(self, inputs: V, centre: i8) -> (V, u32) {
         // SAFETY: `self` proves that the processor has these instructions.
         unsafe {
-            let first = _mm512_slli_epi16::<8>(inputs);
-            let sum = if I::SIGNED { _mm512_adds_epi8(inputs, first) } else { _mm512_adds_epu8(inputs, first) };
+            let centre = _mm512_set1_epi8(centre);
+            let centred = _mm512_subs_epi8(inputs, centre);
+            let first = _mm512_slli_epi16::<8>(centred);
+            let sum = if I::SIGNED { _mm512_adds_epi8(centred, first) } else { _mm512_adds_epu8(centred, first) };
             let kept = _mm512_sub_epi8(sum, first);
-            (kept, _mm512_cmpneq_epi32_mask(kept, inputs).into())
+            (kept, _mm512_cmpneq_epi32_mask(_mm512_add_epi8(kept, centre), inputs).into())
         }
     }
 }

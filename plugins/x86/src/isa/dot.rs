@@ -328,7 +328,7 @@ pub(super) trait BytePairs: Simd {
     fn add_byte_pairs(self, sums: Self::Vector, unsigned: Self::Vector, signed: Self::Vector) -> Self::Vector;
 
     /// As [`SaturatingDot::clip`].
-    fn clip_pairs<I: Byte>(self, inputs: Self::Vector) -> (Self::Vector, u32);
+    fn clip_pairs<I: Byte>(self, inputs: Self::Vector, centre: i8) -> (Self::Vector, u32);
 
     /// As [`PairProducts::add_tile`].
     #[inline(always)]
@@ -407,8 +407,8 @@ impl<S: BytePairs, I: Byte> Dot for SaturatingBytes<S, I> {
 
 impl<S: BytePairs, I: Byte> SaturatingDot for SaturatingBytes<S, I> {
     #[inline(always)]
-    fn clip(self, inputs: S::Vector) -> (S::Vector, u32) {
-        self.0.clip_pairs::<I>(inputs)
+    fn clip(self, inputs: S::Vector, centre: i8) -> (S::Vector, u32) {
+        self.0.clip_pairs::<I>(inputs, centre)
     }
 
     #[inline(always)]
