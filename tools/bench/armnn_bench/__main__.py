@@ -22,7 +22,8 @@ from .layers import layer_table, measure_peaks
 from .measure import Bench
 from .oracle import case_from_model
 from .peers import PEERS, OpenVino
-from .results import Measurement, geometric_means, table
+from .results import Measurement, geometric_means, markdown, table
+from .scaling import COLUMNS, scaling_rows
 
 
 def positive(text: str) -> int:
@@ -46,6 +47,7 @@ def argument_parser() -> argparse.ArgumentParser:
     add("--avx2", action="store_true", help="cap us and OpenVINO, and leave out the other peers")
     add("--chart", type=Path, metavar="FILE", help="draw the ratios as SVG")
     add("--layers", action="store_true", help="time no peer; show kernels against the peak")
+    add("--scaling", action="store_true", help="time no peer; try ten times the batch and pixels")
     return parser
 
 
@@ -127,10 +129,15 @@ def main() -> int:
         # Cores can differ in speed, and our process would seldom start on the peers' core.
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     if options.layers:
-        peaks = measure_peaks()
+        peaks = measure_peaks(options.avx2)
         print(f"one core's peak: {peaks[0]} GFLOP/s in f32, {peaks[1]} GOP/s in int8")
         for case in map(Case.from_folder, subjects):
             print("", case.name, layer_table(program, case, options.threads, peaks), sep="\n")
+        return 0
+    if options.scaling:
+        timing = (options.threads, options.rounds, options.turn_seconds)
+        tables = [scaling_rows(program, Case.from_folder(each), *timing) for each in subjects]
+        print(markdown([COLUMNS, *(row for rows in tables for row in rows)]))
         return 0
     peers = [peer for peer in PEERS if peer.name not in options.without]
     bench = Bench(program, peers, options.threads, options.rounds, options.turn_seconds)

@@ -11,11 +11,12 @@ from .results import markdown
 MOST_ROWS = 25
 
 
-def measure_peaks() -> tuple[float, float]:
+def measure_peaks(only_avx2: bool) -> tuple[float, float]:
     """One core's GOP/s, for f32 and for 8-bit integers."""
     with tempfile.TemporaryDirectory() as scratch:
         source, program = Path(__file__).with_name("peak.c"), Path(scratch, "peak")
-        subprocess.run(["cc", "-O2", "-march=native", source, "-o", program], check=True)
+        target = "-march=x86-64-v3" if only_avx2 else "-march=native"
+        subprocess.run(["cc", "-O2", target, source, "-o", program], check=True)
         floats, integers = subprocess.check_output([program], text=True).split()
     return float(floats), float(integers)
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 from .armnn_run import ArmnnRun
 from .case import Case, CaseError, load_tensors, model_format
@@ -59,8 +59,9 @@ class Bench:
         for peer in self.peers:
             if model_format(case.model) in peer.formats:
                 try:
-                    self.peer_turn(peer, case, 1)
-                    turns[peer.name] = partial(self.peer_turn, peer, case)
+                    turn = self.peer_turn(peer, case)
+                    turn(1)
+                    turns[peer.name] = turn
                 except CaseError as error:
                     print(f"{case.name}: {' '.join(str(error).split())[:160]}", flush=True)
         if len(turns) == 1:
@@ -75,10 +76,18 @@ class Bench:
             peak_mib=peak_memory_mib(one_run),
         )
 
-    def peer_turn(self, peer: Peer, case: Case, runs: int) -> float:
-        """The peer is loaded anew, so that none of its threads spin during another's turn."""
-        inputs = load_tensors(case.inputs)
-        try:
-            return median_ms(peer.load(case.model, inputs, self.threads), runs)
-        except Exception as error:  # The peers' exceptions have no narrower common base.
-            raise CaseError(f"{peer.name} cannot run it: {error}") from error
+    def peer_turn(self, peer: Peer, case: Case) -> Turn:
+        """On one thread the peer stays loaded, so that turns follow each other closely.
+
+        Otherwise it is loaded anew, so that none of its threads spin during another's turn.
+        """
+        load = partial(peer.load, case.model, load_tensors(case.inputs), self.threads)
+        loaded = cache(load) if self.threads == 1 else load
+
+        def turn(runs: int) -> float:
+            try:
+                return median_ms(loaded(), runs)
+            except Exception as error:  # The peers' exceptions have no narrower common base.
+                raise CaseError(f"{peer.name} cannot run it: {error}") from error
+
+        return turn

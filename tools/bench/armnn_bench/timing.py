@@ -8,7 +8,7 @@ MIN_RUNS = 5
 MAX_RUNS = 20_000
 
 Turn = Callable[[int], float]
-"""Loads a model, warms it up, runs it so many times, and gives the median in milliseconds."""
+"""Warms a model up, runs it so many times, and gives the median in milliseconds."""
 
 
 def warmup_runs(runs: int) -> int:

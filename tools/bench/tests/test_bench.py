@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
@@ -6,6 +8,7 @@ from armnn_bench.case import Case, CaseError
 from armnn_bench.measure import Bench, peak_memory_mib
 from armnn_bench.oracle import sample_input
 from armnn_bench.results import Measurement, geometric_means, table
+from armnn_bench.scaling import enlarged, scaling_rows
 from armnn_bench.timing import MAX_RUNS, MIN_RUNS, runs_per_turn, take_turns
 
 
@@ -59,3 +62,33 @@ def test_sample_inputs_vary_and_have_the_declared_type_and_shape(dtype):
     assert (tensor.dtype, tensor.shape) == (dtype, (4, 8))
     assert tensor.min() != tensor.max()
     assert sample_input(rng, [], np.dtype(dtype)).shape == ()
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels_last", "expected"),
+    [
+        ((1, 8, 8, 3), True, {"batch": (10, 8, 8, 3), "pixels": (1, 16, 40, 3)}),
+        ((1, 3, 8, 8), False, {"batch": (10, 3, 8, 8), "pixels": (1, 3, 16, 40)}),
+        ((2, 5), False, {"batch": (20, 5)}),
+        ((), False, {}),
+    ],
+)
+def test_only_images_get_more_pixels(shape, channels_last, expected):
+    larger = enlarged([np.zeros(shape)], channels_last)
+    assert {kind: tensors[0].shape for kind, tensors in larger.items()} == expected
+
+
+def test_a_model_that_refuses_larger_inputs_has_no_ratio(stand_in, make_case):
+    case = Case.from_folder(make_case("fixed", model="refuse"))
+    rows = scaling_rows(ArmnnRun([str(stand_in)]), case, threads=1, rounds=1, seconds=0.1)
+    assert rows == [("fixed", "batch", "", "refused", "")]
+
+
+@pytest.mark.parametrize(("threads", "loads"), [(1, 1), (2, 3)])
+def test_a_peer_stays_loaded_only_on_one_thread(stand_in, make_case, threads, loads):
+    peer = Mock()
+    bench = Bench(ArmnnRun([str(stand_in)]), [peer], threads, rounds=1, turn_seconds=0.1)
+    turn = bench.peer_turn(peer, Case.from_folder(make_case("copy")))
+    for _ in range(3):
+        turn(1)
+    assert peer.load.call_count == loads
