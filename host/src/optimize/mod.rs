@@ -16,6 +16,7 @@ mod half;
 mod matmul;
 mod padding;
 mod patch;
+mod pointwise;
 mod reshapes;
 mod sink;
 mod subsample;
@@ -58,6 +59,7 @@ const PASSES: &[(&str, Pass)] = &[
     ("fold-pad", padding::fold),
     ("simplify-matmul", matmul::simplify),
     ("scale-matmul-input", matmul::scale_input),
+    ("depthwise-as-affine", pointwise::as_affine),
     ("fold-affine", affine::fold),
     ("expose-subsampling", subsample::expose),
     ("hoist-subsampling", subsample::hoist),

@@ -231,6 +231,23 @@ fn batch_normalization_folds_into_a_float_convolution_alone() {
 }
 
 #[test]
+fn a_depthwise_convolution_of_single_pixels_is_a_scale_and_an_offset() {
+    let depthwise = |window: Window, filters: usize| {
+        move |b: &mut GraphBuilder, x| {
+            let (y, factors, terms) =
+                (conv(b, x, 3, 4), weights(b, F32, &[1, 1, 1, filters]), weights(b, F32, &[filters]));
+            let clamp = Bounds { min: 0.0, max: 1.0 };
+            let op =
+                Op::DepthwiseConv { window: vec![window; 2], rounding: Rounding::Double, hybrid: Hybrid::Off, clamp };
+            Ok(vec![b.add(op, [y, factors, terms])?])
+        }
+    };
+    becomes("Conv", F32, depthwise(Window::new(1), 4));
+    becomes("Conv DepthwiseConv", F32, depthwise(Window::new(1), 8));
+    becomes("Conv DepthwiseConv", F32, depthwise(Window { pad_after: 1, ..Window::new(1) }, 4));
+}
+
+#[test]
 fn conversions_cancel_only_where_nothing_was_lost() {
     let there_and_back = |between: ElementType| {
         move |b: &mut GraphBuilder, x| {

@@ -1,0 +1,25 @@
+//! Turns a float depthwise convolution of single pixels into the scale and offset that it is. Converters leave batch
+//! normalization in that form, and other passes and backends can then fuse it.
+
+use armnn_plugin_api::ops::{BinaryFunction, Bounds, Window};
+use armnn_plugin_api::{DataType, Op, TensorId};
+
+use super::{Patch, Site};
+
+pub(super) fn as_affine(site: Site<'_>, patch: &mut Patch) -> Option<Vec<TensorId>> {
+    let Op::DepthwiseConv { window, clamp, .. } = site.op() else { return None };
+    let keeps_pixels = |axis: &Window| (axis.size, axis.stride, axis.pad_before + axis.pad_after) == (1, 1, 0);
+    let is_float = site.inputs().all(|input| input.info().data_type() == DataType::F32);
+    (window.iter().all(keeps_pixels) && is_float && site.input(0)?.info() == site.result()).then_some(())?;
+
+    let (input, weights) = (patch.tap(site.input(0)?), patch.tap(site.input(1)?));
+    let mut output = patch.binary(BinaryFunction::Mul, input, weights).ok()?;
+    if let Some(bias) = site.input(2) {
+        let bias = patch.tap(bias);
+        output = patch.binary(BinaryFunction::Add, output, bias).ok()?;
+    }
+    if *clamp != Bounds::NONE {
+        output = patch.clamp(output, clamp.min, clamp.max).ok()?;
+    }
+    Some(vec![output])
+}
