@@ -11,6 +11,7 @@ mod fourier;
 mod fuse;
 mod kernels;
 mod movement;
+mod negligible;
 mod normalize;
 mod parallel;
 mod pieces;

@@ -1,11 +1,16 @@
 //! Operators that divide each row by a statistic of it.
 
+use std::f32::consts::LOG2_E;
+
 use armnn_plugin_api::integer::{Softmax8, Softmax16};
 use armnn_plugin_api::{DataType, NodeRef};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use crate::elementwise::{Local, fold, map, math, with_type};
+use crate::elementwise::{Local, fold, math, powers, vectors, with_type};
 use crate::simd::Simd;
+
+/// The most rows that [`float_blocks`] gives at once.
+const BLOCK_ROWS: usize = 32;
 
 /// A node's second and third parameters.
 type Parameters<'a> = [&'a [u8]; 2];
@@ -71,29 +76,62 @@ pub(crate) fn softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta: f3
     }))
 }
 
-/// Each pass takes all the rows at hand, so that one row's wait for its total overlaps the work on the next.
-fn float_softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta: f32) -> Option<Local> {
+/// As [`floats`], for a function of some rows of so many values. One row's wait for a total can then overlap the work on the next.
+fn float_blocks<S: Simd>(
+    simd: S,
+    node: NodeRef<'_>,
+    axis: usize,
+    compute: impl Fn(usize, &[f32], &mut [f32], Parameters<'_>) + Send + Sync + 'static,
+) -> Option<Local> {
     let [_, size, 1] = node.input(0).shape.around(axis) else { return None };
     (node.input(0).data_type() == DataType::F32).then_some(())?;
-    Local::rows(size, 16, move |[input, ..], output| {
-        let (input, output) = (cast_slice::<u8, f32>(input), cast_slice_mut::<u8, f32>(output));
+    Local::rows(size, 16, move |[input, parameters @ ..], output| {
         simd.vectorize(
             #[inline(always)]
-            move || {
-                for (row, output) in input.chunks_exact(size).zip(output.chunks_exact_mut(size)) {
-                    let greatest = fold::greatest(simd, row, 1.0, f32::NEG_INFINITY);
-                    map_into(row, output, |x| (x - greatest) * beta);
-                }
-                for x in output.iter_mut() {
-                    *x = math::exp_of_negative(*x);
-                }
-                for row in output.chunks_exact_mut(size) {
-                    let factor = 1.0 / fold::sum(simd, row);
-                    map(row, |x| x * factor);
+            || {
+                let block = BLOCK_ROWS * size;
+                for (rows, output) in cast_slice(input).chunks(block).zip(cast_slice_mut(output).chunks_mut(block)) {
+                    compute(size, rows, output, parameters);
                 }
             },
         );
     })
+}
+
+fn float_softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta: f32) -> Option<Local> {
+    float_blocks(
+        simd,
+        node,
+        axis,
+        #[inline(always)]
+        move |size, input, output, _| {
+            let (mut statistics, rate) = ([0.0; BLOCK_ROWS], simd.splat_f32(beta * LOG2_E));
+            for (greatest, row) in statistics.iter_mut().zip(input.chunks(size)) {
+                *greatest = fold::greatest(simd, row, 1.0, f32::NEG_INFINITY);
+            }
+            for ((&greatest, row), output) in statistics.iter().zip(input.chunks(size)).zip(output.chunks_mut(size)) {
+                let greatest = simd.splat_f32(greatest);
+                vectors::zip(
+                    simd,
+                    [row],
+                    output,
+                    #[inline(always)]
+                    |[x]| powers::exp2(simd, simd.mul_f32(simd.sub_f32(x, greatest), rate)),
+                );
+            }
+            for (factor, row) in statistics.iter_mut().zip(output.chunks(size)) {
+                *factor = 1.0 / fold::sum(simd, row);
+            }
+            for (&factor, row) in statistics.iter().zip(output.chunks_mut(size)) {
+                vectors::map(
+                    simd,
+                    row,
+                    #[inline(always)]
+                    |x| simd.mul_f32(x, simd.splat_f32(factor)),
+                );
+            }
+        },
+    )
 }
 
 pub(crate) fn log_softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta: f32) -> Option<Local> {
@@ -117,23 +155,37 @@ pub(crate) fn log_softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta
 }
 
 pub(crate) fn layer_norm<S: Simd>(simd: S, node: NodeRef<'_>, epsilon: f32) -> Option<Local> {
-    floats(
+    float_blocks(
         simd,
         node,
         node.input(0).shape.rank() - 1,
         #[inline(always)]
-        move |row, output, [scales, biases]| {
-            let [mean, factor] = fold::moments(simd, row, epsilon);
+        move |size, input, output, [scales, biases]| {
             let (scales, biases) = (cast_slice::<u8, f32>(scales), cast_slice::<u8, f32>(biases));
-            if !scales.is_empty() && !biases.is_empty() {
-                for ((to, x), (scale, bias)) in output.iter_mut().zip(row).zip(scales.iter().zip(biases)) {
-                    *to = ((x - mean) * factor).mul_add(*scale, *bias);
-                }
-                return;
+            let mut moments = [[0.0; 2]; BLOCK_ROWS];
+            for ([mean, _], row) in moments.iter_mut().zip(input.chunks(size)) {
+                *mean = fold::mean(simd, row);
             }
-            map_into(row, output, |x| (x - mean) * factor);
-            output.iter_mut().zip(scales).for_each(|(value, scale)| *value *= scale);
-            output.iter_mut().zip(biases).for_each(|(value, bias)| *value += bias);
+            for ([mean, factor], row) in moments.iter_mut().zip(input.chunks(size)) {
+                *factor = fold::inverse_deviation(simd, row, *mean, epsilon);
+            }
+            for ((&[mean, factor], row), output) in moments.iter().zip(input.chunks(size)).zip(output.chunks_mut(size))
+            {
+                if !scales.is_empty() && !biases.is_empty() {
+                    let (mean, factor) = (simd.splat_f32(mean), simd.splat_f32(factor));
+                    vectors::zip(
+                        simd,
+                        [row, scales, biases],
+                        output,
+                        #[inline(always)]
+                        |[x, scale, bias]| simd.mul_add_f32(simd.mul_f32(simd.sub_f32(x, mean), factor), scale, bias),
+                    );
+                    continue;
+                }
+                map_into(row, output, |x| (x - mean) * factor);
+                output.iter_mut().zip(scales).for_each(|(value, scale)| *value *= scale);
+                output.iter_mut().zip(biases).for_each(|(value, bias)| *value += bias);
+            }
         },
     )
 }

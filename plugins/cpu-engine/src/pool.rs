@@ -90,28 +90,39 @@ impl<S: Simd> Pool<'_, S> {
             (self.simd, self.reaches(0), self.reaches(1), self.node.input(0).shape.strides());
         let [down, across] = [0, 1].map(|axis| self.window[axis].dilation * strides[axis + 1]);
         let (channels, taps) = (strides[2], self.window[0].size * self.window[1].size);
+        // Neighbours that cover alike are taken together, since working out a window costs as much as folding it.
+        let stride = self.window[1].stride;
+        let follows = |a: &Reach, b: &Reach| (a.first + stride, a.real, a.counted) == (b.first, b.real, b.counted);
+        let runs: Vec<_> = columns.chunk_by(follows).map(|run| (run[0], run.len())).collect();
+        let (row_len, step) = (columns.len() * channels, stride.min(self.node.input(0).shape[2]) * channels);
         let kernel = move |mut call: Call<'_>| {
             let (input, output) = (cast_slice(call.inputs.bytes(0)), cast_slice_mut(call.outputs.bytes(0)));
-            let row_len = columns.len() * channels;
+            let (rows, runs) = (&rows[..], &runs[..]);
             for_each_piece(call.threads, output, row_len, taps.div_ceil(4), &|start, piece: &mut [F::Input]| {
                 simd.vectorize(
                     #[inline(always)]
-                    || {
+                    move || {
                         for (index, output) in (start / row_len..).zip(piece.chunks_exact_mut(row_len)) {
                             let (image, row) = (index / rows.len() * strides[0], rows[index % rows.len()]);
-                            for (column, output) in columns.iter().zip(output.chunks_exact_mut(channels)) {
-                                let first = image + row.first * strides[1] + column.first * channels;
-                                let grid = Grid { first, axes: [(row.real, down), (column.real, across)] };
+                            let mut rest = output;
+                            for &(column, count) in runs {
+                                let mut first = image + row.first * strides[1] + column.first * channels;
+                                let axes = [(row.real, down), (column.real, across)];
                                 let cells =
                                     [row.real * column.real, (row.counted * column.counted).max(1)].map(|n| n as i32);
-                                fold_channels(
-                                    fold,
-                                    input,
-                                    grid,
-                                    output,
-                                    #[inline(always)]
-                                    move |total| finish(total, cells),
-                                );
+                                for _ in 0..count {
+                                    let pixel;
+                                    (pixel, rest) = rest.split_at_mut(channels);
+                                    fold_channels(
+                                        fold,
+                                        input,
+                                        Grid { first, axes },
+                                        pixel,
+                                        #[inline(always)]
+                                        move |total| finish(total, cells),
+                                    );
+                                    first += step;
+                                }
                             }
                         }
                     },

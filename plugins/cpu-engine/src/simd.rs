@@ -6,6 +6,8 @@
 
 use bytemuck::Pod;
 
+use crate::elementwise::math::ROUNDER;
+
 /// Vectors of 32-bit lanes. A value of this type proves that the processor has the instructions.
 pub trait Simd: Copy + Send + Sync + 'static {
     /// [`LANES`](Self::LANES) floats or integers.
@@ -17,6 +19,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     const LANES: usize;
     /// The vectors of filters that a matrix product works on at once: 2 or 4.
     const PANEL: usize;
+    /// Whether [`split_exponent`](Self::split_exponent) gives fractions from 0 to 1, rather than from -1/2 to 1/2.
+    const ROUNDS_EXPONENTS_DOWN: bool = false;
 
     /// Calls `work`, which should be `#[inline(always)]`, where the compiler may use these instructions.
     fn vectorize<R>(self, work: impl FnOnce() -> R) -> R;
@@ -27,6 +31,12 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn add_f32(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// `a - b`, as floats.
     fn sub_f32(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// `a * b`, as floats.
+    fn mul_f32(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// `a / b`, as floats.
+    fn div_f32(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// The magnitude, as floats.
+    fn abs_f32(self, x: Self::Vector) -> Self::Vector;
     /// `a * b + c`, rounded once.
     fn mul_add_f32(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
     /// The greater, as floats. If `x` is NaN, it is `best`.
@@ -57,6 +67,27 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn zip(self, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2];
     /// The first [`LANES`](Self::LANES) bytes, each in a lane.
     fn widen<const SIGNED: bool>(self, bytes: &[u8]) -> Self::Vector;
+
+    /// This float in every lane.
+    #[inline(always)]
+    fn splat_f32(self, value: f32) -> Self::Vector {
+        self.splat(value.to_bits())
+    }
+
+    /// The fraction of a float, and two to the power of the rest, in a form for [`scale_add_f32`](Self::scale_add_f32). That
+    /// power is zero where it would be subnormal, and infinite where it overflows. The fraction of NaN is NaN.
+    #[inline(always)]
+    fn split_exponent(self, x: Self::Vector) -> (Self::Vector, Self::Vector) {
+        let (x, biased) = (self.clamp_f32(x, [self.splat_f32(-127.0), self.splat_f32(128.0)]), ROUNDER + 127.0);
+        let shifted = self.add_f32(x, self.splat_f32(biased));
+        (self.sub_f32(x, self.sub_f32(shifted, self.splat_f32(biased))), self.mul_i32(shifted, self.splat(1 << 23)))
+    }
+
+    /// `x * power + addend`, for a power from [`split_exponent`](Self::split_exponent).
+    #[inline(always)]
+    fn scale_add_f32(self, x: Self::Vector, power: Self::Vector, addend: Self::Vector) -> Self::Vector {
+        self.mul_add_f32(x, power, addend)
+    }
 
     /// Loads the first `count` lanes, and leaves the others zero.
     ///

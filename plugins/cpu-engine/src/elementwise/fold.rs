@@ -1,8 +1,8 @@
 //! Totals of rows of floats. The compiler may not reorder them, so they are written in vectors.
 
-use bytemuck::{bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
+use bytemuck::{bytes_of, cast_slice, pod_read_unaligned};
 
-use super::map;
+use super::{map, vectors};
 use crate::simd::Simd;
 
 const MOST_LANES: usize = 16;
@@ -27,20 +27,13 @@ fn fold<S: Simd>(
         }
     }
     let mut total = join(join(totals[0], totals[1]), join(totals[2], totals[3]));
-    let mut vectors = blocks.remainder().chunks_exact(S::LANES);
-    for vector in &mut vectors {
+    let mut singles = blocks.remainder().chunks_exact(S::LANES);
+    for vector in &mut singles {
         total = step(total, load(vector));
     }
-    if let rest @ [_, ..] = vectors.remainder() {
-        let mut last = [simd.splat(padding.to_bits())];
-        if let Some(start) = values.len().checked_sub(S::LANES) {
-            // A copy of a few values would cost more than all the rest of a short row.
-            let counted = load(&SIGNS[MOST_LANES - S::LANES + rest.len()..]);
-            last[0] = simd.select_negative(counted, last[0], load(&values[start..]));
-        } else {
-            cast_slice_mut(&mut last)[..rest.len()].copy_from_slice(rest);
-        }
-        total = step(total, last[0]);
+    if let rest @ [_, ..] = singles.remainder() {
+        let is_inside = load(&SIGNS[MOST_LANES - rest.len()..]);
+        total = step(total, simd.select_negative(is_inside, vectors::load(simd, rest), simd.splat_f32(padding)));
     }
     for _ in 0..S::LANES.ilog2() {
         let [low, high] = simd.zip(total, total);
@@ -77,11 +70,14 @@ pub(crate) fn greatest<S: Simd>(simd: S, values: &[f32], sign: f32, start: f32) 
     )
 }
 
-/// The mean, and the factor that then gives the values variance 1.
 #[inline(always)]
-pub(crate) fn moments<S: Simd>(simd: S, values: &[f32], epsilon: f32) -> [f32; 2] {
-    let count = values.len() as f32;
-    let mean = sum(simd, values) / count;
+pub(crate) fn mean<S: Simd>(simd: S, values: &[f32]) -> f32 {
+    sum(simd, values) / values.len() as f32
+}
+
+/// The factor that gives the values variance 1.
+#[inline(always)]
+pub(crate) fn inverse_deviation<S: Simd>(simd: S, values: &[f32], mean: f32, epsilon: f32) -> f32 {
     let squares = fold(
         simd,
         values,
@@ -94,12 +90,13 @@ pub(crate) fn moments<S: Simd>(simd: S, values: &[f32], epsilon: f32) -> [f32; 2
         #[inline(always)]
         |a, b| simd.add_f32(a, b),
     );
-    [mean, 1.0 / (squares / count + epsilon).sqrt()]
+    1.0 / (squares / values.len() as f32 + epsilon).sqrt()
 }
 
 /// Gives the values mean 0 and variance 1.
 #[inline(always)]
 pub(crate) fn normalize<S: Simd>(simd: S, values: &mut [f32], epsilon: f32) {
-    let [mean, factor] = moments(simd, values, epsilon);
+    let mean = mean(simd, values);
+    let factor = inverse_deviation(simd, values, mean, epsilon);
     map(values, |x| (x - mean) * factor);
 }

@@ -5,10 +5,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
 use super::clamp;
 
 /// Adding this rounds a small float to an integer, which is then in the low bits of the sum.
-pub(super) const ROUNDER: f32 = 12_582_912.0;
-
-/// As [`ROUNDER`], with an exponent's bias in it.
-const BIASED: f32 = ROUNDER + 127.0;
+pub(crate) const ROUNDER: f32 = 12_582_912.0;
 
 /// Coefficients from the highest power down.
 #[inline(always)]
@@ -71,16 +68,6 @@ pub(crate) fn sigmoid(x: f32) -> f32 {
     (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
 }
 
-/// `x * sigmoid(gate)`, good to about 1e-5. It follows most convolutions of some networks, so it is worth the shortcuts.
-#[inline(always)]
-pub(crate) fn gated(x: f32, gate: f32) -> f32 {
-    // At 128, the power of two is infinite.
-    let exponent = clamp(gate * -LOG2_E, [-126.0, 128.0]);
-    let shifted = exponent + BIASED;
-    let value = polynomial(exponent - (shifted - BIASED), [0.009_582_85, 0.055_906_43, 0.240_240_99, 0.693_124_2, 1.0]);
-    x / value.mul_add(f32::from_bits(shifted.to_bits() << 23), 1.0)
-}
-
 #[inline(always)]
 pub(crate) fn tanh(x: f32) -> f32 {
     let small = exp_of_negative(-2.0 * x.abs());
@@ -99,36 +86,6 @@ fn erfc(x: f32) -> f32 {
 pub(crate) fn erf(x: f32) -> f32 {
     let series = FRAC_2_SQRT_PI * x * polynomial(x * x, [-1.0 / 42.0, 0.1, -1.0 / 3.0, 1.0]);
     if x.abs() < 0.25 { series } else { (1.0 - erfc(x.abs())).copysign(x) }
-}
-
-#[inline(always)]
-pub(crate) fn gelu(x: f32) -> f32 {
-    // A fit of the binary logarithm of the normal distribution's tail. It falls steadily, to where the power is zero.
-    const FIT: [f32; 8] = [
-        -1.321_133_6e-6,
-        5.139_706_6e-5,
-        -8.543_950_4e-4,
-        0.008_241_497,
-        -0.053_510_822,
-        -0.458_805_68,
-        -1.151_156_4,
-        -1.0,
-    ];
-    let exponent = polynomial(x.abs(), FIT);
-    let exponent = if exponent > -127.0 { exponent } else { -127.0 };
-    let shifted = exponent + BIASED;
-    let value = polynomial(
-        exponent - (shifted - BIASED),
-        [0.001_339_086, 0.009_676_032, 0.055_503_57, 0.240_221_07, LN_2, 1.0],
-    );
-    let tail = value * f32::from_bits(shifted.to_bits() << 23);
-    x * if x < 0.0 { tail } else { 1.0 - tail }
-}
-
-#[inline(always)]
-pub(crate) fn gelu_tanh(x: f32) -> f32 {
-    const FACTOR: f32 = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
-    gated(x, x * (x * x).mul_add(0.044_715 * FACTOR, FACTOR))
 }
 
 #[inline(always)]

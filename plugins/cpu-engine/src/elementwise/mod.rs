@@ -6,15 +6,19 @@ mod convert;
 pub(crate) mod fold;
 mod linear;
 mod local;
+mod maps;
 pub(crate) mod math;
+pub(crate) mod powers;
 mod quantized;
 mod unary;
+pub(crate) mod vectors;
 
 pub(crate) use binary::{binary, compare, select};
 pub(crate) use chain::{Chain, Runner};
 pub(crate) use convert::{byte_map, cast, dequantize, quantize, requantize, table};
 pub(crate) use local::Local;
-pub(crate) use unary::{FloatFunction, Map, bound, float_map, unary};
+pub(crate) use maps::{FloatFunction, Map, float_map, in_turn};
+pub(crate) use unary::{bound, unary};
 
 /// Expands to `$body` with `$name` standing for the Rust type of a data type among those listed, and else to `None`.
 macro_rules! with_type {

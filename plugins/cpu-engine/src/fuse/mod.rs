@@ -8,7 +8,7 @@ use armnn_plugin_api::ops::{BinaryFunction, Bounds, UnaryFunction};
 use armnn_plugin_api::sdk::Result;
 use armnn_plugin_api::{NodeRef, Op, Subgraph, TensorId};
 
-use crate::elementwise::{Chain, FloatFunction, Local, Map, byte_map};
+use crate::elementwise::{Chain, FloatFunction, Local, Map, byte_map, in_turn};
 use crate::kernels::Kernels;
 use crate::products::{Attention, Fused, Fusion, Joined, Product, is_product};
 use crate::simd::LookUp;
@@ -37,6 +37,9 @@ impl Group<'_> {
         nodes
     }
 }
+
+/// The nodes after which a product takes no more.
+const MOST_FUSED: usize = 12;
 
 type Maps<'a> = &'a dyn Fn(FloatFunction) -> Option<Map>;
 
@@ -117,7 +120,7 @@ struct Fuser<'a, 'm> {
 }
 
 impl<'a> Fuser<'a, '_> {
-    /// Gives a float product the sum, clamps and function that follow it, and an integer one the table.
+    /// Gives a float product the sum, clamps and functions that follow it, and an integer one the table.
     fn extend(&mut self, index: usize, product: Product<'a>) -> Fused<'a> {
         let (output, fusion, mut bounds) = (self.graph.nodes[index].outputs[0], Fusion::of(&product), product.clamp);
         let (input, nodes) = (self.graph.nodes[index].inputs[0], vec![index as u32]);
@@ -130,19 +133,27 @@ impl<'a> Fuser<'a, '_> {
                 (Some(map), self.graph.nodes[reader].outputs[0], true);
             fused.nodes.push(reader as u32);
         }
-        while fused.product.is_float() && fused.fusion.map.is_none() {
+        // The scale of attention's scores belongs with their softmax.
+        let takes_affine = fused.product.node.constant(1).is_some();
+        while fused.product.is_float() && fused.nodes.len() < MOST_FUSED {
             let nodes = self.readers[fused.output.index()].clone();
             let op = |node: usize| self.graph.nodes.get(node).filter(|_| !self.taken[node]).map(|node| &node.op);
-            match (&nodes[..], op(nodes.first().copied().unwrap_or(usize::MAX))) {
+            // The kernel adds and clamps before any map.
+            let next = op(nodes.first().copied().unwrap_or(usize::MAX)).filter(|_| fused.fusion.map.is_none());
+            let residual =
+                nodes.first().filter(|_| next.is_some()).and_then(|&node| self.other_input(node, fused.output));
+            match (&nodes[..], next) {
                 ([_], Some(Op::Clamp { bounds: outer })) => bounds = bounds.then(outer),
-                (&[node], Some(&Op::Binary { function: BinaryFunction::Add, clamp, .. }))
-                    if bounds == Bounds::NONE && fused.residual.is_none() && !fused.product.is_depthwise() =>
+                ([_], Some(&Op::Binary { function: BinaryFunction::Add, clamp, .. }))
+                    if residual.is_some()
+                        && bounds == Bounds::NONE
+                        && fused.residual.is_none()
+                        && !fused.product.is_depthwise() =>
                 {
-                    let Some(other) = self.other_input(node, fused.output) else { break };
-                    (fused.residual, fused.fusion.residual, bounds) = (Some(other), true, clamp);
+                    (fused.residual, fused.fusion.residual, bounds) = (residual, true, clamp);
                 }
-                _ => match self.function(&nodes, fused.output).and_then(self.maps) {
-                    Some(map) => fused.fusion.map = Some(map),
+                _ => match self.function(&nodes, fused.output, takes_affine).and_then(self.maps) {
+                    Some(map) => fused.fusion.map = fused.fusion.map.take().into_iter().chain([map]).reduce(in_turn),
                     None => break,
                 },
             }
@@ -163,20 +174,23 @@ impl<'a> Fuser<'a, '_> {
     }
 
     /// The function of `input` that its readers compute together, if they do.
-    fn function(&self, readers: &[usize], input: TensorId) -> Option<FloatFunction> {
+    fn function(&self, readers: &[usize], input: TensorId, takes_affine: bool) -> Option<FloatFunction> {
         const SIGMOID: Op = Op::Unary { function: UnaryFunction::Sigmoid };
         let node = |index: usize| self.graph.nodes.get(*readers.get(index)?).filter(|_| !self.taken[readers[index]]);
         match (&node(0)?.op, readers.len()) {
             (&Op::Unary { function }, 1) => Some(FloatFunction::Unary(function)),
-            (&Op::Binary { function: BinaryFunction::Prelu, clamp: Bounds::NONE, .. }, 1) => {
-                let slope = self.graph.node(readers[0]);
-                let fits = node(0)?.inputs[0] == Some(input) && slope.output(0).shape == slope.input(0).shape;
-                let (channels, own) = (slope.input(0).shape.last(), slope.input(1).shape);
-                match slope.constant(1).filter(|_| fits)?.as_slice::<f32>() {
-                    &[slope] => Some(FloatFunction::Leaky(slope)),
-                    slopes if own.last() == channels && channels == Some(&slopes.len()) => {
-                        Some(FloatFunction::Prelu(slopes.to_vec()))
-                    }
+            (&Op::Clamp { bounds }, 1) => Some(FloatFunction::Clamp([bounds.min as f32, bounds.max as f32])),
+            (&Op::Binary { function, clamp: Bounds::NONE, .. }, 1) => {
+                let binary = self.graph.node(readers[0]);
+                let port = usize::from(node(0)?.inputs[0] == Some(input));
+                let (shape, own) = (self.graph[input].info.shape, binary.input(port).shape);
+                let values = binary.constant(port).filter(|_| binary.output(0).shape == shape)?.as_slice::<f32>();
+                (values.len() == 1 || (own.last() == shape.last() && own.last() == Some(&values.len())))
+                    .then_some(())?;
+                match function {
+                    BinaryFunction::Prelu if port == 1 => Some(FloatFunction::Prelu(values.to_vec())),
+                    BinaryFunction::Mul if takes_affine => Some(FloatFunction::Scale(values.to_vec())),
+                    BinaryFunction::Add if takes_affine => Some(FloatFunction::Offset(values.to_vec())),
                     _ => None,
                 }
             }

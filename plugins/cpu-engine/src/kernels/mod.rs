@@ -8,6 +8,7 @@ mod depthwise;
 mod epilogue;
 mod gemm;
 mod grouped;
+mod inner;
 mod lanes;
 mod paired;
 mod requantize;
@@ -28,6 +29,8 @@ pub use epilogue::{Epilogue, Rescaling};
 pub use gemm::{Gemm, Layout, MatrixUnit, Tiles};
 pub(crate) use gemm::{TILE_ROWS, WIDE_PANEL};
 pub(crate) use grouped::{GROUPED_PIXELS, GROUPED_TAPS, Grouped, GroupedRow};
+pub(crate) use inner::INNER_FILTERS;
+use inner::Inner;
 pub(crate) use lanes::{LaneRow, place};
 use paired::Paired;
 pub(crate) use requantize::Requantize;
@@ -62,6 +65,8 @@ pub struct Kernels {
     pub(crate) least_signed_depth: usize,
     /// Each takes the products with few filters of the kernel above that has the same types.
     pub(crate) paired: Vec<Arc<dyn Gemm>>,
+    /// For floats, with fewer filters still.
+    pub(crate) inner: Option<Arc<dyn Gemm>>,
     /// Each takes the larger products of the kernel above that has the same types.
     pub(crate) units: Vec<Arc<dyn MatrixUnit>>,
     pub(crate) float_depthwise: Arc<dyn Depthwise>,
@@ -97,6 +102,7 @@ impl Kernels {
             centred: None,
             least_signed_depth: 0,
             paired: Vec::new(),
+            inner: None,
             units: Vec::new(),
             float_depthwise: Arc::new(float),
             word_depthwise: Arc::new(words),
@@ -137,6 +143,11 @@ impl Kernels {
     pub fn with_paired(mut self, dot: impl PairedDot) -> Self {
         self.paired.push(Arc::new(Paired(dot)));
         self
+    }
+
+    /// Adds a kernel for a few filters of floats. The vectors must have eight lanes or more.
+    pub fn with_inner_products(self, simd: impl Simd) -> Self {
+        Self { inner: Some(Arc::new(Inner(simd))), ..self }
     }
 
     /// Adds a matrix unit for one pair of types.

@@ -7,11 +7,19 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use crate::kernels::{Stage, interleave};
 
+/// With fewer elements in a row and in a plane, stepping from one to the next would take longer than copying it.
+const LEAST_ROW: usize = 16;
+const LEAST_PLANE: usize = 64;
+/// The most elements whose offsets are listed.
+const MOST_LISTED: usize = 512;
+
 /// Where each element of a dense result is in its source.
 pub(crate) struct View {
     /// The size and stride of each axis, innermost first. Axes that can be are merged, and there is at least one.
     axes: Vec<(usize, isize)>,
     offset: isize,
+    /// Unless it is empty, the first axis stands for several short ones. Its elements are at these offsets, and its stride is 0.
+    listed: Vec<isize>,
     /// What transposes 32-bit elements.
     stage: Option<Arc<dyn Stage>>,
 }
@@ -28,7 +36,7 @@ impl View {
         if axes.is_empty() {
             axes.push((1, 1));
         }
-        Self { axes, offset: offset as isize, stage: None }
+        Self { listed: list_short_axes(&mut axes), axes, offset: offset as isize, stage: None }
     }
 
     /// With vectors for its transposes.
@@ -80,7 +88,15 @@ impl View {
             let (rows, width) = if whole > 0 { (whole, len) } else { (1, (len - place[0]).min(target.len())) };
             let block;
             (block, target) = target.split_at_mut(rows * width);
-            if let Some(stage) = self.stage.as_ref().filter(|_| transposes && size_of::<T>() == 4 && rows >= 4) {
+            if !self.listed.is_empty() {
+                for (row, block) in block.chunks_exact_mut(width).enumerate() {
+                    let start = offset + row as isize * down;
+                    block
+                        .iter_mut()
+                        .zip(&self.listed[place[0]..])
+                        .for_each(|(to, at)| *to = source[(start + at) as usize]);
+                }
+            } else if let Some(stage) = self.stage.as_ref().filter(|_| transposes && size_of::<T>() == 4 && rows >= 4) {
                 let from = (cast_slice(&source[offset as usize..]), stride as usize);
                 stage.transpose(from, (cast_slice_mut(block), width), [width, rows]);
             } else if transposes {
@@ -101,6 +117,20 @@ impl View {
             }
         }
     }
+}
+
+/// Joins the inner axes if they are short, and gives the offsets of their elements. The outermost always remains.
+fn list_short_axes(axes: &mut Vec<(usize, isize)>) -> Vec<isize> {
+    if !matches!(axes[..], [(len, _), (height, _), _, ..] if len < LEAST_ROW && len * height < LEAST_PLANE) {
+        return Vec::new();
+    }
+    let mut listed = vec![0];
+    while axes.len() > 1 && listed.len() * axes[0].0 <= MOST_LISTED {
+        let (size, stride) = axes.remove(0);
+        listed = (0..size as isize).flat_map(|index| listed.iter().map(move |at| at + index * stride)).collect();
+    }
+    axes.insert(0, (listed.len(), 0));
+    listed
 }
 
 #[inline(always)]

@@ -5,10 +5,12 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use armnn_plugin_api::sdk::Result;
 use armnn_plugin_api::{Constant, ConstantId, TensorInfo};
+use bytemuck::cast_slice_mut;
 
 use super::Context;
 use super::pack::{Packing, Totals, totals};
 use super::slab::Piece;
+use crate::negligible;
 
 pub(super) struct Packed {
     pub(super) bytes: Piece,
@@ -29,6 +31,9 @@ impl Context<'_> {
     pub(super) fn packed(&self, packing: &Packing, info: &TensorInfo, data: &Constant) -> Result<Arc<Packed>> {
         self.derived((data.id(), packing.clone(), None), info, packing.bytes(), |target| {
             packing.pack(&*self.kernels.stage, info, data.bytes(), target);
+            if packing.layout.weight_size == 4 {
+                negligible::flush(cast_slice_mut(target));
+            }
             if packing.layout.input_size < 4 { totals(&packing.view, info, data.bytes()) } else { Vec::new() }
         })
     }

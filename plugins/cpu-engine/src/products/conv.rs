@@ -1,6 +1,8 @@
 //! Runs a convolution or a matrix product: cuts it into tasks, and each task into blocks that stay in cache.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
+
 use armnn_plugin_api::sdk::{Call, Inputs, Result, Workload};
 
 use super::describe::{Axis, Pass, Product};
@@ -9,14 +11,19 @@ use super::finish::{Block, Finish, Fusion};
 use super::row::Row;
 use super::stretch::Stretch;
 use super::{CACHED_BYTES, Context, port};
+use crate::elementwise::Map;
 use crate::kernels::{Ahead, Epilogue, TILE_ROWS};
-use crate::parallel::{Room, Scratch, Shared, for_each_task, share, task_count};
+use crate::parallel::{Room, Scratch, Shared, for_each_piece, for_each_task, share, task_count};
 
 /// A band of this size stays in the first cache while every panel passes over it.
 const SMALL_BAND: usize = 16 << 10;
+/// The fewest channels that are worth a call of a map.
+const LEAST_MAPPED: usize = 64;
 
 pub(super) struct Conv {
     pub(super) passes: Vec<Sweep>,
+    /// The map and the channels, where the passes take turns at pixels too short to be mapped one by one.
+    last_map: Option<(Map, usize)>,
     threads: usize,
 }
 
@@ -45,8 +52,11 @@ pub(super) struct Sweep {
 
 impl Conv {
     pub(super) fn new(context: &Context<'_>, product: &Product<'_>, fusion: &Fusion) -> Result<Self> {
+        let (mut fusion, channels) = (fusion.clone(), product.output_channels);
+        let last_map =
+            fusion.map.take_if(|_| product.passes.len() > 1 && channels < LEAST_MAPPED).map(|map| (map, channels));
         let passes = product.passes.iter().map(|pass| Sweep::new(context, product, pass.clone(), fusion.clone()));
-        Ok(Self { passes: passes.collect::<Result<_>>()?, threads: context.threads })
+        Ok(Self { passes: passes.collect::<Result<_>>()?, last_map, threads: context.threads })
     }
 
     /// Itself, or the [`Row`] that does the same.
@@ -74,6 +84,10 @@ impl Workload for Conv {
                 // SAFETY: each task has its own images, rows or filters.
                 unsafe { sweep.run(task, inputs, &output, scratch) }
             });
+        }
+        if let Some((map, channels)) = &self.last_map {
+            let pixel = channels * self.passes[0].fusion.size;
+            for_each_piece(call.threads, call.outputs.bytes(0), pixel, 1, &|_, piece| map(piece, 0..*channels));
         }
         Ok(())
     }
@@ -182,7 +196,6 @@ impl Sweep {
         let next_band = if self.input_is_far { filters.source.next_band(input, image, &rows) } else { &[] };
         let band = filters.source.gated_band(input, inputs.get(port::GATE), image, rows, staged);
         let weights = filters.weights(inputs.bytes(port::WEIGHTS), set);
-        let weights_are_far = filters.packing.bytes() > CACHED_BYTES / 2 && count > 2 * TILE_ROWS;
         let mut sink = Sink { output, base, inputs, sums, wide_sums };
 
         let mut first = 0;
@@ -190,26 +203,13 @@ impl Sweep {
             let chunk = first..count.min(first + self.chunk);
             let pixels = Pixels { band, sources: &self.sources[chunk.clone()], weights, ahead: Ahead::NONE };
             let mut pixels = filters.gather(pixels, gathered);
-            for (place, stretch) in self.stretches.iter().enumerate() {
+            for place in 0..self.stretches.len().max(1) {
                 for panel in panels.clone() {
-                    let (next_place, next) =
-                        if panel + 1 < panels.end { (place, panel + 1) } else { (place + 1, panels.start) };
-                    let upcoming = &self.stretches[next_place % self.stretches.len()];
-                    pixels.ahead = upcoming.ahead(&filters.packing, &filters.packing.panels[next], weights);
+                    pixels.ahead = self.ahead(place, panel, &panels, weights, (count, next_band));
+                    let (stretch, targets) = (self.stretches.get(place), &self.targets[chunk.clone()]);
                     // SAFETY: these pixels and filters are this task's.
-                    unsafe { self.run_panel(panel, Some(stretch), pixels, &self.targets[chunk.clone()], &mut sink) };
+                    unsafe { self.run_panel(panel, stretch, pixels, targets, &mut sink) };
                 }
-            }
-            for panel in panels.clone().filter(|_| self.stretches.is_empty()) {
-                // The panels share the fetching of the next band, unless they have each other's weights to fetch.
-                pixels.ahead = Ahead::reading(match weights_are_far {
-                    true if panel + 1 == panels.end && !next_band.is_empty() => next_band,
-                    true => filters.packing.after(weights, &filters.packing.panels[panel]),
-                    false if next_band.is_empty() => &[],
-                    false => &next_band[share(next_band.len(), panels.len(), panel - panels.start)],
-                });
-                // SAFETY: these pixels and filters are this task's.
-                unsafe { self.run_panel(panel, None, pixels, &self.targets[chunk.clone()], &mut sink) };
             }
             first = chunk.end;
         }
@@ -217,6 +217,30 @@ impl Sweep {
         let columns = all[panels.start].filters.start..all[panels.end - 1].filters.end;
         // SAFETY: these are the elements that this task has just written.
         unsafe { self.fusion.apply_map(output, base, columns, &self.targets[..count]) };
+    }
+
+    /// What to fetch during a stretch of one of a task's panels, over a band of so many pixels.
+    fn ahead(
+        &self,
+        stretch: usize,
+        panel: usize,
+        panels: &Range<usize>,
+        weights: &[u8],
+        (pixels, next_band): (usize, &[u8]),
+    ) -> Ahead {
+        let (packing, is_last) = (&self.filters.packing, panel + 1 == panels.end);
+        if !self.stretches.is_empty() {
+            let (stretch, panel) = if is_last { (stretch + 1, panels.start) } else { (stretch, panel + 1) };
+            return self.stretches[stretch % self.stretches.len()].ahead(packing, &packing.panels[panel], weights);
+        }
+        // The panels share the fetching of the next band, unless they have each other's weights to fetch.
+        let weights_are_far = packing.bytes() > CACHED_BYTES / 2 && pixels > 2 * TILE_ROWS;
+        Ahead::reading(match weights_are_far {
+            true if is_last && !next_band.is_empty() => next_band,
+            true => packing.after(weights, &packing.panels[panel]),
+            false if next_band.is_empty() => &[],
+            false => &next_band[share(next_band.len(), panels.len(), panel - panels.start)],
+        })
     }
 
     /// # Safety

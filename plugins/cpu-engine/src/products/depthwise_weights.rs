@@ -7,15 +7,18 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use super::describe::Product;
 use super::pack::Panel;
 use crate::kernels::{self, place};
+use crate::negligible;
 
 /// Gives the weight of a tap and a filter, as a float or as a centred integer.
 pub(super) fn weight_bits<'a>(product: &Product<'_>, data: &'a [u8]) -> impl Fn(usize, usize) -> u32 + use<'a> {
     let mappings: Vec<_> = (0..product.filters()).map(|filter| product.filter_mapping(filter)).collect();
     let (data_type, is_float) = (product.weights().0.data_type(), product.is_float());
+    let mut floats: Vec<f32> = if data_type == DataType::F32 { cast_slice(data).to_vec() } else { Vec::new() };
+    negligible::flush(&mut floats);
     move |tap, filter| {
         let (index, (scale, zero_point)) = (tap * mappings.len() + filter, mappings[filter]);
         let centred = match data_type {
-            DataType::F32 => return cast_slice(data)[index],
+            DataType::F32 => return floats[index].to_bits(),
             DataType::I8 => i32::from(data[index] as i8) - zero_point,
             _ => i32::from(data[index]) - zero_point,
         };

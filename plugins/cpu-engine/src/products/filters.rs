@@ -8,12 +8,14 @@ use armnn_plugin_api::{AlignedBuffer, DataType};
 
 use super::Context;
 use super::cache::Packed;
-use super::describe::{Pass, Product, WeightView};
+use super::describe::{Axis, Pass, Product, WeightView};
 use super::finish::starts;
 use super::pack::{Packing, Panel, Totals};
 use super::source::{Source, staged_zero};
 use super::stretch::Stretch;
-use crate::kernels::{Ahead, Epilogue, Gemm, Kernels, Layout, MOST_CLIPPED_DEPTH, MatrixUnit, TILE_ROWS, Tiles};
+use crate::kernels::{
+    Ahead, Epilogue, Gemm, INNER_FILTERS, Kernels, Layout, MOST_CLIPPED_DEPTH, MatrixUnit, TILE_ROWS, Tiles,
+};
 
 /// The most pixels that one call takes. Their sums stay in the first cache until they are finished.
 pub(super) const BLOCK: usize = 16 * TILE_ROWS;
@@ -78,9 +80,14 @@ pub(super) fn choose_unit<'a>(
 }
 
 /// The kernel for few filters, if that is better. Its floats round in their own way, so the pixels have no say.
-fn choose_paired<'a>(kernels: &'a Kernels, product: &Product<'_>, pass: &Pass) -> Option<&'a Arc<dyn Gemm>> {
+pub(super) fn choose_narrow<'a>(kernels: &'a Kernels, product: &Product<'_>, pass: &Pass) -> Option<&'a Arc<dyn Gemm>> {
     let WeightView { filters, groups, ref taps, depth, .. } = pass.weights;
     let layout = choose_gemm(kernels, product, usize::MAX).layout();
+    (groups == 1 && product.weights().1.is_some()).then_some(())?;
+    let is_long = run_taps(pass) * depth >= 8 && taps.len() * depth >= 16 * filters;
+    if let Some(inner) = kernels.inner.as_ref().filter(|_| product.is_float() && filters <= INNER_FILTERS && is_long) {
+        return Some(inner);
+    }
     // Adding the pairs up must be outweighed by the multiplies, or at least the loads, that are spared.
     let least_row_bytes = match filters.div_ceil(kernels.lanes / 2) {
         1 => 0,
@@ -88,9 +95,15 @@ fn choose_paired<'a>(kernels: &'a Kernels, product: &Product<'_>, pass: &Pass) -
         4 => 256,
         _ => return None,
     };
-    let suits =
-        groups == 1 && product.weights().1.is_some() && taps.len() * depth * layout.input_size >= least_row_bytes;
+    let suits = taps.len() * depth * layout.input_size >= least_row_bytes;
     kernels.paired.iter().find(|gemm| suits && types(gemm.layout()) == types(layout))
+}
+
+/// The taps whose inputs lie together.
+fn run_taps(pass: &Pass) -> usize {
+    // The rows of a signal are single pixels.
+    let along = pass.axes[usize::from(pass.axes[1] != Axis::plain(1))];
+    if along.dilation == 1 && pass.weights.groups == 1 { along.taps.max(1) } else { 1 }
 }
 
 fn types(layout: Layout) -> (usize, bool, usize) {
@@ -146,11 +159,11 @@ impl Filters {
         let gemm = match &unit {
             Some(unit) => unit.clone(),
             None => {
-                choose_paired(kernels, product, pass).unwrap_or_else(|| choose_gemm(kernels, product, pixels)).clone()
+                choose_narrow(kernels, product, pass).unwrap_or_else(|| choose_gemm(kernels, product, pixels)).clone()
             }
         };
         let [rows, columns] = pass.axes;
-        let run_taps = if columns.dilation == 1 && view.groups == 1 { columns.taps.max(1) } else { 1 };
+        let run_taps = run_taps(pass);
         let packing = Packing::new(gemm.layout(), view.clone(), run_taps, pixels == 1);
         let slack = (packing.layout, packing.run_len() - run_taps * view.depth);
         let mut source = Source::new(pass.axes, product.channels, product.source(), slack, kernels.stage.clone());

@@ -13,6 +13,7 @@ use super::describe::Product;
 use super::pack::{Panel, Totals};
 use crate::elementwise::Map;
 use crate::kernels::{Epilogue, Kernels, Narrow, Rescaling, Rows};
+use crate::negligible;
 use crate::parallel::Shared;
 use crate::rescale::ByteOutput;
 use crate::simd::{Channel, Narrowing, mode};
@@ -138,7 +139,9 @@ fn integer_bias(product: &Product<'_>) -> Vec<i64> {
 /// been centred by.
 pub(super) fn starts(product: &Product<'_>, totals: &[Totals], offset: i64) -> Vec<u32> {
     if product.is_float() {
-        return float_bias(product).into_iter().map(f32::to_bits).collect();
+        let mut bias = float_bias(product);
+        negligible::flush(&mut bias);
+        return bytemuck::cast_slice(&bias).to_vec();
     }
     let start = |(bias, [sum, _]): (i64, &Totals)| if product.is_wide() { 0 } else { (bias - offset * sum) as u32 };
     integer_bias(product).into_iter().zip(totals).map(start).collect()

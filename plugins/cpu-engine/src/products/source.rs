@@ -123,8 +123,11 @@ impl Source {
             return at(top, across.origin);
         }
         let (width, staged) = (across.span(across.output), &mut scratch[..self.band_bytes(rows.len())]);
-        if !down.reads_padding() && (across.origin, width, down.stride) == (0, across.input, 1) {
-            self.convert(gate, &at(top, 0)[..height * width * pixel], &mut staged[..height * width * staged_pixel]);
+        if (across.origin, width) == (0, across.input) && down.stride <= down.span(1) {
+            let [first, end] =
+                [-top, down.input as isize - top].map(|row| row.clamp(0, height as isize) as usize * width);
+            let source = if first < end { &at(top.max(0), 0)[..(end - first) * pixel] } else { &[] };
+            self.pad(gate, source, first * staged_pixel, &mut staged[..height * width * staged_pixel]);
             return staged;
         }
         let inside = |cell: isize| (cell - across.origin).clamp(0, width as isize) as usize;
@@ -137,13 +140,19 @@ impl Source {
                 target.fill(self.padding);
                 continue;
             }
-            let (before, rest) = target.split_at_mut(columns.start * staged_pixel);
-            let (middle, after) = rest.split_at_mut(columns.len() * staged_pixel);
-            before.fill(self.padding);
-            self.convert(gate, &at(row, across.origin + columns.start as isize)[..columns.len() * pixel], middle);
-            after.fill(self.padding);
+            let source = &at(row, across.origin + columns.start as isize)[..columns.len() * pixel];
+            self.pad(gate, source, columns.start * staged_pixel, target);
         }
         staged
+    }
+
+    /// Converts `source` into `target` from byte `start` on, and pads the rest.
+    fn pad(&self, gate: &[f32], source: &[u8], start: usize, target: &mut [u8]) {
+        let (before, rest) = target.split_at_mut(start);
+        let (middle, after) = rest.split_at_mut(source.len() << usize::from(self.sizes[1] > self.sizes[0]));
+        before.fill(self.padding);
+        self.convert(gate, source, middle);
+        after.fill(self.padding);
     }
 
     fn convert(&self, gate: &[f32], source: &[u8], target: &mut [u8]) {

@@ -11,13 +11,14 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::cache::Packed;
 use super::describe::{Axis, Product, WeightView};
-use super::filters::{choose_gemm, choose_unit};
+use super::filters::{choose_gemm, choose_narrow, choose_unit};
 use super::finish::{Block, Finish, Fusion, starts};
 use super::pack::{Packing, totals};
 use super::source::Source;
 use super::{CACHED_BYTES, Context, ZEROS, port};
 use crate::elementwise::clamp;
 use crate::kernels::{Ahead, Epilogue, Form, Gemm, Patch, Stage, TILE_ROWS, Tile, Tiles, Transforms};
+use crate::negligible;
 use crate::parallel::{Room, Scratch, Shared, for_each_task, share};
 
 /// The most tiles of a block.
@@ -91,11 +92,13 @@ fn choose(context: &Context<'_>, product: &Product<'_>) -> Option<Form> {
     };
     // In multiplies: a transform costs about twelve for each value, and a byte of weights from beyond the cache a few.
     let far_byte = if direct.lanes < 16 { 2 } else { 3 };
-    let (channels, filters) = (product.channels, product.filters().next_multiple_of(direct.lanes));
+    let direct_lanes = choose_narrow(context.kernels, product, pass).map_or(direct.lanes, |gemm| gemm.layout().lanes);
     let cost = |tile: usize, positions: usize, transform: usize, size: usize| {
+        let lanes = if tile == 1 { direct_lanes } else { direct.lanes };
+        let (channels, filters) = (product.channels, product.filters().next_multiple_of(lanes));
         let tiles = pass.axes.iter().map(|axis| axis.output.div_ceil(tile)).product::<usize>().max(TILE_ROWS - 1);
         let bytes = positions * channels * filters * size;
-        tiles * positions * (channels * filters + transform * (channels + filters))
+        tiles * positions * (channels * filters + transform * (channels.next_multiple_of(lanes) + filters))
             + if bytes > 2 * CACHED_BYTES { far_byte * bytes } else { 0 }
     };
     let size = if product.is_float() { 4 } else { 2 };
@@ -141,6 +144,7 @@ fn transform_weights(
             }
         }
         if product.is_float() {
+            negligible::flush(&mut matrix);
             packing.pack(stage, &TensorInfo::new(DataType::F32, [*filters, *depth]), cast_slice(&matrix), target);
         } else {
             let whole: Vec<_> = matrix.iter().map(|&weight| weight as i16).collect();

@@ -40,6 +40,9 @@ impl Simd for Neon {
         fn splat(bits: u32) -> V { vdupq_n_s32(bits as i32) }
         fn add_f32(a: V, b: V) -> V { cast(vaddq_f32(cast(a), cast(b))) }
         fn sub_f32(a: V, b: V) -> V { cast(vsubq_f32(cast(a), cast(b))) }
+        fn mul_f32(a: V, b: V) -> V { cast(vmulq_f32(cast(a), cast(b))) }
+        fn div_f32(a: V, b: V) -> V { cast(vdivq_f32(cast(a), cast(b))) }
+        fn abs_f32(x: V) -> V { cast(vabsq_f32(cast(x))) }
         fn mul_add_f32(a: V, b: V, c: V) -> V { cast(vfmaq_f32(cast(c), cast(a), cast(b))) }
         fn max_f32(best: V, x: V) -> V { vbslq_s32(vcgtq_f32(cast(x), cast(best)), x, best) }
         fn clamp_f32(x: V, bounds: [V; 2]) -> V { cast(vminq_f32(vmaxq_f32(cast(x), cast(bounds[0])), cast(bounds[1]))) }

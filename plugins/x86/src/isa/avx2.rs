@@ -51,6 +51,9 @@ impl Simd for Avx2 {
         fn splat(bits: u32) -> V { _mm256_set1_epi32(bits as i32) }
         fn add_f32(a: V, b: V) -> V { cast(_mm256_add_ps(cast(a), cast(b))) }
         fn sub_f32(a: V, b: V) -> V { cast(_mm256_sub_ps(cast(a), cast(b))) }
+        fn mul_f32(a: V, b: V) -> V { cast(_mm256_mul_ps(cast(a), cast(b))) }
+        fn div_f32(a: V, b: V) -> V { cast(_mm256_div_ps(cast(a), cast(b))) }
+        fn abs_f32(x: V) -> V { _mm256_and_si256(x, _mm256_set1_epi32(i32::MAX)) }
         fn mul_add_f32(a: V, b: V, c: V) -> V { cast(_mm256_fmadd_ps(cast(a), cast(b), cast(c))) }
         fn max_f32(best: V, x: V) -> V { cast(_mm256_max_ps(cast(x), cast(best))) }
         fn clamp_f32(x: V, bounds: [V; 2]) -> V {

@@ -59,6 +59,7 @@ impl Simd for Avx512 {
     type Scaler = Scaler<V>;
     const LANES: usize = 16;
     const PANEL: usize = 4;
+    const ROUNDS_EXPONENTS_DOWN: bool = true;
 
     #[inline(always)]
     fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
@@ -69,6 +70,14 @@ impl Simd for Avx512 {
         fn splat(bits: u32) -> V { _mm512_set1_epi32(bits as i32) }
         fn add_f32(a: V, b: V) -> V { cast(_mm512_add_ps(cast(a), cast(b))) }
         fn sub_f32(a: V, b: V) -> V { cast(_mm512_sub_ps(cast(a), cast(b))) }
+        fn mul_f32(a: V, b: V) -> V { cast(_mm512_mul_ps(cast(a), cast(b))) }
+        fn div_f32(a: V, b: V) -> V { cast(_mm512_div_ps(cast(a), cast(b))) }
+        fn abs_f32(x: V) -> V { cast(_mm512_abs_ps(cast(x))) }
+        fn split_exponent(x: V) -> (V, V) { (cast(_mm512_reduce_ps::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(cast(x))), x) }
+        fn scale_add_f32(x: V, power: V, addend: V) -> V {
+            let is_normal = _mm512_cmp_ps_mask::<_CMP_NLT_UQ>(cast(power), _mm512_set1_ps(-125.0));
+            cast(_mm512_add_ps(_mm512_maskz_scalef_ps(is_normal, cast(x), cast(power)), cast(addend)))
+        }
         fn mul_add_f32(a: V, b: V, c: V) -> V { cast(_mm512_fmadd_ps(cast(a), cast(b), cast(c))) }
         fn max_f32(best: V, x: V) -> V { cast(_mm512_max_ps(cast(x), cast(best))) }
         fn clamp_f32(x: V, bounds: [V; 2]) -> V {

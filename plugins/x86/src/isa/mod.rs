@@ -43,5 +43,5 @@ fn without_vnni(simd: impl PairProducts + BytePairs) -> Kernels {
 }
 
 fn kernels(pairs: impl PairProducts) -> Kernels {
-    Kernels::new(Floats(pairs.simd()), Words::new(pairs), Words::new(pairs))
+    Kernels::new(Floats(pairs.simd()), Words::new(pairs), Words::new(pairs)).with_inner_products(pairs.simd())
 }

@@ -1,0 +1,83 @@
+//! Loops over floats in whole vectors. The compiler's own would end each short row with a long scalar tail.
+#![allow(unsafe_code)]
+
+use bytemuck::{bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
+
+use crate::simd::Simd;
+
+/// The first values, and zeros if they do not fill a vector.
+#[inline(always)]
+pub(crate) fn load<S: Simd>(simd: S, values: &[f32]) -> S::Vector {
+    match values.get(..S::LANES) {
+        Some(whole) => pod_read_unaligned(cast_slice(whole)),
+        // SAFETY: the slice has so many, which are fewer than a vector's.
+        None => unsafe { simd.load_part(values.as_ptr().cast(), values.len()) },
+    }
+}
+
+/// Writes the lanes for which there is room.
+#[inline(always)]
+fn store<S: Simd>(simd: S, values: &mut [f32], vector: S::Vector) {
+    match values.get_mut(..S::LANES) {
+        Some(whole) => cast_slice_mut(whole).copy_from_slice(bytes_of(&vector)),
+        // SAFETY: the slice has so many, which are fewer than a vector's.
+        None => unsafe { simd.store_part(values.as_mut_ptr().cast(), values.len(), vector) },
+    }
+}
+
+/// Writes what `function` makes of the same lanes of each input. The last vector overlaps the one before.
+#[inline(always)]
+pub(crate) fn zip<S: Simd, const N: usize>(
+    simd: S,
+    inputs: [&[f32]; N],
+    output: &mut [f32],
+    function: impl Fn([S::Vector; N]) -> S::Vector,
+) {
+    let len = output.len();
+    assert!(inputs.iter().all(|input| input.len() == len));
+    let mut vectors = [simd.splat(0); N];
+    let Some(last) = len.checked_sub(S::LANES) else {
+        vectors.iter_mut().zip(inputs).for_each(|(vector, input)| *vector = load(simd, input));
+        return store(simd, output, function(vectors));
+    };
+    macro_rules! write_at {
+        ($place:expr) => {
+            // SAFETY: all the slices are equally long, and have a whole vector at each place up to `last`.
+            unsafe {
+                for (vector, input) in vectors.iter_mut().zip(inputs) {
+                    *vector = input.as_ptr().add($place).cast::<S::Vector>().read_unaligned();
+                }
+                output.as_mut_ptr().add($place).cast::<S::Vector>().write_unaligned(function(vectors));
+            }
+        };
+    }
+    let mut place = 0;
+    while place < last {
+        write_at!(place);
+        place += S::LANES;
+    }
+    write_at!(last);
+}
+
+/// Applies a function of each lane in place. The last vector overlaps the one before, so it is read first.
+#[inline(always)]
+pub(crate) fn map<S: Simd>(simd: S, values: &mut [f32], function: impl Fn(S::Vector) -> S::Vector) {
+    let last = values.len().saturating_sub(S::LANES);
+    let ending = function(load(simd, &values[last..]));
+    let mut place = 0;
+    // Two at a time, since the steps of one wait for each other.
+    while place + S::LANES < last {
+        // SAFETY: there is a whole vector at each place below `last`.
+        unsafe {
+            let pair = values.as_mut_ptr().add(place).cast::<[S::Vector; 2]>();
+            let [first, second] = pair.read_unaligned();
+            pair.write_unaligned([function(first), function(second)]);
+        }
+        place += 2 * S::LANES;
+    }
+    if place < last {
+        let vector = function(load(simd, &values[place..]));
+        store(simd, &mut values[place..], vector);
+    }
+    store(simd, &mut values[last..], ending);
+}

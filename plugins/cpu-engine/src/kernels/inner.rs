@@ -1,0 +1,112 @@
+//! The product of floats for up to four filters, as in a network's last layer or in a filter of a signal.
+//!
+//! A vector holds successive weights of one filter, rather than one weight of many. Its lanes are added up at the end.
+#![allow(unsafe_code)]
+
+use std::array;
+
+use super::gemm::{Gemm, Layout, Tiles};
+use crate::elementwise::clamp;
+use crate::simd::Simd;
+
+/// The most filters.
+pub(crate) const INNER_FILTERS: usize = 4;
+/// The sums of a tile, which end up in one vector.
+const SUMS: usize = 8;
+
+pub(super) struct Inner<S>(pub(super) S);
+
+impl<S: Simd> Gemm for Inner<S> {
+    fn layout(&self) -> Layout {
+        const { assert!(S::LANES >= SUMS) };
+        Layout {
+            lanes: 1,
+            panel: INNER_FILTERS,
+            input_size: 4,
+            unsigned_input: false,
+            weight_size: 4,
+            group: S::LANES,
+            step: 1,
+            takes_least_weight: true,
+            weight_offset: 0,
+        }
+    }
+
+    unsafe fn multiply(&self, tiles: &Tiles<'_>) {
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            match tiles.columns {
+                1 => rows::<S, 8, 1>(self.0, tiles),
+                2 => rows::<S, 4, 2>(self.0, tiles),
+                3 => rows::<S, 2, 3>(self.0, tiles),
+                4 => rows::<S, 2, 4>(self.0, tiles),
+                filters => unreachable!("no panel has {filters} filters"),
+            }
+        }
+    }
+}
+
+/// A last tile that is short repeats its last row.
+#[inline(never)]
+unsafe fn rows<S: Simd, const ROWS: usize, const FILTERS: usize>(simd: S, tiles: &Tiles<'_>) {
+    let Tiles { input, sources, runs, run_len, weights, start, output, targets, epilogue, .. } = *tiles;
+    simd.vectorize(
+        #[inline(always)]
+        move || {
+            let rest = run_len % S::LANES;
+            for (sources, targets) in sources.chunks(ROWS).zip(targets.chunks(ROWS)) {
+                let rows: [*const u32; ROWS] =
+                    array::from_fn(|row| input.cast::<u32>().wrapping_add(sources[row.min(sources.len() - 1)]));
+                let (mut sums, mut weights) = ([simd.splat(0); SUMS], weights.cast::<[S::Vector; FILTERS]>());
+                // SAFETY: as for `multiply`. The weights of a run are padded to whole vectors, and nothing past a run is read.
+                unsafe {
+                    macro_rules! add_step {
+                        ($place:expr, |$from:ident| $load:expr) => {
+                            for (row, first) in rows.into_iter().enumerate() {
+                                let $from = first.add($place);
+                                let inputs = $load;
+                                for (filter, weights) in weights.read_unaligned().into_iter().enumerate() {
+                                    let sum = &mut sums[row * FILTERS + filter];
+                                    *sum = simd.mul_add_f32(inputs, weights, *sum);
+                                }
+                            }
+                            weights = weights.add(1);
+                        };
+                    }
+                    for &run in runs {
+                        let (mut place, end) = (run, run + run_len - rest);
+                        while place < end {
+                            add_step!(place, |from| from.cast::<S::Vector>().read_unaligned());
+                            place += S::LANES;
+                        }
+                        if rest > 0 {
+                            add_step!(end, |from| simd.load_part(from, rest));
+                        }
+                    }
+                    for (totals, &target) in totals(simd, sums).chunks_exact(FILTERS).zip(&targets[..sources.len()]) {
+                        for (filter, total) in totals.iter().enumerate() {
+                            let mut value = total + start.add(filter).cast::<f32>().read_unaligned();
+                            if !epilogue.residual.is_null() {
+                                value += epilogue.residual.add(target + filter).cast::<f32>().read();
+                            }
+                            output.add(target + filter).write(clamp(value, epilogue.clamp).to_bits());
+                        }
+                    }
+                }
+            }
+        },
+    );
+}
+
+/// Adds up the lanes of each vector, all in the same order.
+#[inline(always)]
+fn totals<S: Simd>(simd: S, mut sums: [S::Vector; SUMS]) -> [f32; SUMS] {
+    for half in [SUMS / 2, SUMS / 4, SUMS / 8] {
+        for place in 0..half {
+            let [low, high] = simd.zip(sums[place], sums[place + half]);
+            sums[place] = simd.add_f32(low, high);
+        }
+    }
+    let lanes: &[f32] = bytemuck::cast_slice(&sums[..1]);
+    array::from_fn(|sum| if S::LANES > SUMS { lanes[sum] + lanes[sum + SUMS] } else { lanes[sum] })
+}
