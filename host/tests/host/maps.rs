@@ -79,7 +79,7 @@ fn gated_functions_are_close_at_every_magnitude() {
     let values: Vec<f32> = magnitudes.flat_map(|x| [x, -x]).collect();
     let mut input = sample(&TensorInfo::new(DataType::F32, [1, values.len(), 1, 1]), 0);
     input.as_mut_slice().unwrap().copy_from_slice(&values);
-    for function in [Some(Gelu), Some(GeluTanh), None] {
+    for function in [Some(Gelu), Some(GeluTanh), Some(Sigmoid), None] {
         let mut b = GraphBuilder::new();
         let x = b.input(input.info().clone()).unwrap();
         let x = conv(&mut b, x, 1, 1);

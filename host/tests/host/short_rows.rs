@@ -28,7 +28,7 @@ fn short_inner_axes_are_transposed_sliced_and_broadcast() {
     for element in [ElementType::from(DataType::F32), int8(0.1, 0)] {
         let (mut b, info) = (GraphBuilder::new(), TensorInfo::new(element, [601, 3, 7, 2, 5]));
         let x = b.input(info.clone()).unwrap();
-        let permutations = [[0, 2, 1, 4, 3], [0, 3, 2, 1, 4], [1, 2, 0, 4, 3], [4, 0, 3, 2, 1]];
+        let permutations = [[0, 2, 4, 1, 3], [0, 2, 1, 4, 3], [0, 3, 2, 1, 4], [1, 2, 0, 4, 3], [4, 0, 3, 2, 1]];
         let mut outputs = permutations.map(|permutation| b.transpose(x, &permutation).unwrap()).to_vec();
         outputs.push(b.reverse(x, &[1, 3]).unwrap());
         let thin = b.narrow(x, 3, 1, 1).unwrap();

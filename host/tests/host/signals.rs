@@ -1,4 +1,4 @@
-//! Convolutions along one axis, whose windows CpuAcc reads as one run.
+//! Convolutions along one axis, whose windows CpuAcc reads as one run, or as one row.
 
 use armnn::ops::{Bounds, Hybrid, Rounding, Window};
 use armnn::{DataType, ElementType, GraphBuilder, Op, TensorInfo};
@@ -26,7 +26,10 @@ fn padding_strides_and_dilation_agree_with_the_reference() {
             let (rounding, hybrid, clamp) = (Rounding::Double, Hybrid::Off, Bounds::NONE);
             let op = Op::Conv { window: vec![window, Window::new(1)], groups: 1, rounding, hybrid, clamp };
             let y = b.add(op, [x, taps]).unwrap();
-            check_cpu_acc(&b.finish([y]).unwrap(), &[sample(&info, 0)], &format!("{info} by {window:?}"));
+            let taps = weights(&mut b, weight.clone(), &[1, window.size, 1, channels]);
+            let op = Op::DepthwiseConv { window: vec![window, Window::new(1)], rounding, hybrid, clamp };
+            let depthwise = b.add(op, [x, taps]).unwrap();
+            check_cpu_acc(&b.finish([y, depthwise]).unwrap(), &[sample(&info, 0)], &format!("{info} by {window:?}"));
         }
     }
 }

@@ -92,3 +92,22 @@ fn smaller_float_tiles_round_less() {
     // With 1 and 2 as their points, tiles of four have an error of about 2.35.
     assert!(plain == 0.0 && small < large && large < 2.0, "{plain}, {small} and {large}");
 }
+
+#[test]
+fn an_infinity_in_any_row_reaches_only_the_outputs_that_read_it() {
+    let info = TensorInfo::new(DataType::F32, [2, 19, 30, 32]);
+    for [pad_before, pad_after] in [[0, 0], [1, 1], [7, 6]] {
+        let mut b = GraphBuilder::new();
+        let (x, taps) = (b.input(info.clone()).unwrap(), weights(&mut b, DataType::F32, &[32, 3, 3, 32]));
+        let (window, rounding) = (vec![Window { pad_before, pad_after, ..Window::new(3) }; 2], Rounding::Double);
+        let op = Op::Conv { window, groups: 1, rounding, hybrid: Hybrid::Off, clamp: Bounds::NONE };
+        let y = b.add(op, [x, taps]).unwrap();
+        let graph = b.finish([y]).unwrap();
+        for row in [0, 5, 6, 9, 13, 18, 19, 37] {
+            let mut input = sample(&info, 0);
+            input.as_mut_slice().unwrap()[(row * 30 + 11) * 32] = f32::INFINITY;
+            let kernels = check_cpu_acc(&graph, &[input], &format!("row {row}, padded by {pad_before}"));
+            assert!(kernels[0][0].contains("Winograd"), "{kernels:?}");
+        }
+    }
+}

@@ -7,10 +7,13 @@ use armnn_plugin_api::{DataType, NodeRef};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use crate::elementwise::{Local, fold, math, powers, vectors, with_type};
+use crate::kernels::transpose;
 use crate::simd::Simd;
 
 /// The most rows that [`float_blocks`] gives at once.
 const BLOCK_ROWS: usize = 32;
+/// Two of the widest vectors.
+const LONGEST_SHORT_ROW: usize = 32;
 
 /// A node's second and third parameters.
 type Parameters<'a> = [&'a [u8]; 2];
@@ -98,7 +101,40 @@ fn float_blocks<S: Simd>(
     })
 }
 
+/// Gives each row a lane, so that no total has to cross lanes.
+fn short_softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta: f32) -> Option<Local> {
+    float_blocks(
+        simd,
+        node,
+        axis,
+        #[inline(always)]
+        move |size, input, output, _| {
+            let (columns, rate) = (&mut [simd.splat(0); LONGEST_SHORT_ROW][..size], simd.splat_f32(beta * LOG2_E));
+            for (input, output) in input.chunks(S::LANES * size).zip(output.chunks_mut(S::LANES * size)) {
+                let rows = input.len() / size;
+                transpose(simd, (cast_slice(input), size), (cast_slice_mut(columns), S::LANES), [rows, size]);
+                let (mut greatest, mut total) = (simd.splat_f32(f32::NEG_INFINITY), simd.splat(0));
+                for &column in &*columns {
+                    greatest = simd.max_f32(greatest, column);
+                }
+                for column in &mut *columns {
+                    *column = powers::exp2(simd, simd.mul_f32(simd.sub_f32(*column, greatest), rate));
+                    total = simd.add_f32(total, *column);
+                }
+                let factor = simd.div_f32(simd.splat_f32(1.0), total);
+                for column in &mut *columns {
+                    *column = simd.mul_f32(*column, factor);
+                }
+                transpose(simd, (cast_slice(columns), S::LANES), (cast_slice_mut(output), size), [size, rows]);
+            }
+        },
+    )
+}
+
 fn float_softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta: f32) -> Option<Local> {
+    if node.input(0).shape[axis] <= 2 * S::LANES {
+        return short_softmax(simd, node, axis, beta);
+    }
     float_blocks(
         simd,
         node,
@@ -106,10 +142,12 @@ fn float_softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta: f32) ->
         #[inline(always)]
         move |size, input, output, _| {
             let (mut statistics, rate) = ([0.0; BLOCK_ROWS], simd.splat_f32(beta * LOG2_E));
-            for (greatest, row) in statistics.iter_mut().zip(input.chunks(size)) {
+            for (greatest, row) in statistics.iter_mut().zip(input.chunks_exact(size)) {
                 *greatest = fold::greatest(simd, row, 1.0, f32::NEG_INFINITY);
             }
-            for ((&greatest, row), output) in statistics.iter().zip(input.chunks(size)).zip(output.chunks_mut(size)) {
+            for ((&greatest, row), output) in
+                statistics.iter().zip(input.chunks_exact(size)).zip(output.chunks_exact_mut(size))
+            {
                 let greatest = simd.splat_f32(greatest);
                 vectors::zip(
                     simd,
@@ -119,10 +157,10 @@ fn float_softmax<S: Simd>(simd: S, node: NodeRef<'_>, axis: usize, beta: f32) ->
                     |[x]| powers::exp2(simd, simd.mul_f32(simd.sub_f32(x, greatest), rate)),
                 );
             }
-            for (factor, row) in statistics.iter_mut().zip(output.chunks(size)) {
+            for (factor, row) in statistics.iter_mut().zip(output.chunks_exact(size)) {
                 *factor = 1.0 / fold::sum(simd, row);
             }
-            for (&factor, row) in statistics.iter().zip(output.chunks_mut(size)) {
+            for (&factor, row) in statistics.iter().zip(output.chunks_exact_mut(size)) {
                 vectors::map(
                     simd,
                     row,
@@ -163,13 +201,14 @@ pub(crate) fn layer_norm<S: Simd>(simd: S, node: NodeRef<'_>, epsilon: f32) -> O
         move |size, input, output, [scales, biases]| {
             let (scales, biases) = (cast_slice::<u8, f32>(scales), cast_slice::<u8, f32>(biases));
             let mut moments = [[0.0; 2]; BLOCK_ROWS];
-            for ([mean, _], row) in moments.iter_mut().zip(input.chunks(size)) {
+            for ([mean, _], row) in moments.iter_mut().zip(input.chunks_exact(size)) {
                 *mean = fold::mean(simd, row);
             }
-            for ([mean, factor], row) in moments.iter_mut().zip(input.chunks(size)) {
+            for ([mean, factor], row) in moments.iter_mut().zip(input.chunks_exact(size)) {
                 *factor = fold::inverse_deviation(simd, row, *mean, epsilon);
             }
-            for ((&[mean, factor], row), output) in moments.iter().zip(input.chunks(size)).zip(output.chunks_mut(size))
+            for ((&[mean, factor], row), output) in
+                moments.iter().zip(input.chunks_exact(size)).zip(output.chunks_exact_mut(size))
             {
                 if !scales.is_empty() && !biases.is_empty() {
                     let (mean, factor) = (simd.splat_f32(mean), simd.splat_f32(factor));

@@ -73,7 +73,7 @@ pub(crate) fn float_map<S: Simd>(simd: S, function: FloatFunction) -> Option<Map
             Sin => in_place!(|x| x.sin()),
             Cos => in_place!(|x| x.cos()),
             Tanh => in_place!(|x| math::tanh(x)),
-            Sigmoid => in_place!(|x| math::sigmoid(x)),
+            Sigmoid => in_place!(powers::sigmoid),
             Erf => in_place!(|x| math::erf(x)),
             Gelu => in_place!(powers::gelu),
             GeluTanh => in_place!(powers::gelu_tanh),

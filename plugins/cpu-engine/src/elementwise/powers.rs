@@ -55,6 +55,12 @@ fn gated<S: Simd>(simd: S, x: S::Vector, exponent: S::Vector) -> S::Vector {
 }
 
 #[inline(always)]
+pub(super) fn sigmoid<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
+    let one = simd.splat_f32(1.0);
+    simd.div_f32(one, simd.add_f32(one, exp2(simd, simd.mul_f32(x, simd.splat_f32(-LOG2_E)))))
+}
+
+#[inline(always)]
 pub(super) fn silu<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
     gated(simd, x, simd.mul_f32(x, simd.splat_f32(-LOG2_E)))
 }

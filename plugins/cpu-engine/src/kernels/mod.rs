@@ -38,6 +38,7 @@ use sliding::Slider;
 pub(crate) use sliding::{MOST_TAPS, Sliding, SlidingRow};
 pub(crate) use stage::{Stage, interleave};
 pub(crate) use transforms::{Form, Patch, Tile, Transforms};
+pub(crate) use transpose::transpose;
 pub(crate) use wide::{Narrow, Rows, Wide};
 
 use crate::simd::{Channel, ChannelDot, Dot, LaneDot, LookUp, PairedDot, SaturatingDot, Simd};

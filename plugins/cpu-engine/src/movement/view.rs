@@ -11,7 +11,9 @@ use crate::kernels::{Stage, interleave};
 const LEAST_ROW: usize = 16;
 const LEAST_PLANE: usize = 64;
 /// The most elements whose offsets are listed.
-const MOST_LISTED: usize = 512;
+const MOST_LISTED: usize = 2048;
+/// A longer row is worth a call that copies it.
+const LONGEST_LOOPED_ROW: usize = 4;
 
 /// Where each element of a dense result is in its source.
 pub(crate) struct View {
@@ -121,7 +123,9 @@ impl View {
 
 /// Joins the inner axes if they are short, and gives the offsets of their elements. The outermost always remains.
 fn list_short_axes(axes: &mut Vec<(usize, isize)>) -> Vec<isize> {
-    if !matches!(axes[..], [(len, _), (height, _), _, ..] if len < LEAST_ROW && len * height < LEAST_PLANE) {
+    let [(len, _), (height, down), _, ..] = axes[..] else { return Vec::new() };
+    // Vectors transpose or interleave rows of any length, if there are enough of them.
+    if len >= LEAST_ROW || (len * height >= LEAST_PLANE && (down == 1 || len > LONGEST_LOOPED_ROW)) {
         return Vec::new();
     }
     let mut listed = vec![0];
@@ -136,9 +140,21 @@ fn list_short_axes(axes: &mut Vec<(usize, isize)>) -> Vec<isize> {
 #[inline(always)]
 fn copy_row<T: Copy>(source: &[T], offset: isize, stride: isize, target: &mut [T]) {
     match stride {
-        0 => target.fill(source[offset as usize]),
-        1 if target.len() > 4 => target.copy_from_slice(&source[offset as usize..][..target.len()]),
+        0 => fill(target, source[offset as usize]),
+        1 if target.len() > LONGEST_LOOPED_ROW => target.copy_from_slice(&source[offset as usize..][..target.len()]),
         _ => (0..).zip(target).for_each(|(index, to)| *to = source[(offset + index * stride) as usize]),
+    }
+}
+
+/// A long row is doubled by copies, which use wider vectors than this code may.
+#[inline(always)]
+fn fill<T: Copy>(target: &mut [T], value: T) {
+    let mut done = target.len().min(128);
+    target[..done].fill(value);
+    while done < target.len() {
+        let more = done.min(target.len() - done);
+        target.copy_within(..more, done);
+        done += more;
     }
 }
 

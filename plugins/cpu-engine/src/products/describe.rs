@@ -219,14 +219,21 @@ fn broadcast_items(operands: [Shape; 2], output: Shape) -> Vec<[usize; 2]> {
 }
 
 fn sliding(window: &[Window], input: Shape, output: Shape, groups: usize, depthwise: bool) -> Result<Pass> {
+    /// A row is staged whole, in a few megabytes at most.
+    const LONGEST_STAGED_SIGNAL: usize = 1 << 14;
     let window = two(window)?;
     let (filters, depth, taps) = (output[3], input[3] / groups, window[0].size * window[1].size);
     let (filter_stride, tap_stride) = if depthwise { (1, filters) } else { (taps * depth, depth) };
     let taps = (0..taps).map(|tap| tap * tap_stride).collect();
+    let mut axes = [0, 1].map(|axis| Axis::new(&window[axis], input[axis + 1], output[axis + 1]));
+    // A depthwise kernel's tiles lie along a row. A signal that is a column has the same elements as one that is a row.
+    if depthwise && axes[1] == Axis::plain(1) && input[1] <= LONGEST_STAGED_SIGNAL {
+        axes.reverse();
+    }
     Ok(Pass {
-        axes: [0, 1].map(|axis| Axis::new(&window[axis], input[axis + 1], output[axis + 1])),
+        axes,
         weights: WeightView { filters, groups, filter_stride, taps, depth, depth_stride: 1 },
-        output: [0, output[2] * filters, filters],
+        output: [0, axes[1].output * filters, filters],
     })
 }
 

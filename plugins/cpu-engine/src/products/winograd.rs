@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use armnn_plugin_api::sdk::{Call, Inputs, Result, Workload};
 use armnn_plugin_api::{AlignedBuffer, Constant, DataType, NodeRef, Op, TensorInfo};
@@ -313,9 +314,29 @@ impl Winograd {
         }
     }
 
+    /// Whether floats are tame in the rows of an image that some rows of the output are the first to read.
+    fn is_tame(&self, input: &[f32], item: usize, rows: &Range<usize>) -> bool {
+        let [down, across] = self.axes;
+        let read = |outputs: usize| match outputs {
+            0 => 0,
+            _ => down.span(outputs).saturating_add_signed(down.origin).min(down.input),
+        };
+        let [start, end] =
+            [rows.start, rows.end].map(|row| (item * down.input + read(row)) * across.input * self.packing.view.depth);
+        self.transforms.is_tame(&input[start..end])
+    }
+
+    /// Gives false if it met a float that spoils the transforms.
+    ///
     /// # Safety
     /// No other thread may be running the same task.
-    unsafe fn run_task(&self, task: usize, inputs: Inputs<'_>, output: &Shared<'_, u8>, mut scratch: Scratch<'_>) {
+    unsafe fn run_task(
+        &self,
+        task: usize,
+        inputs: Inputs<'_>,
+        output: &Shared<'_, u8>,
+        mut scratch: Scratch<'_>,
+    ) -> bool {
         let (part, item, band) = (task / self.bands / self.batch, task / self.bands % self.batch, task % self.bands);
         let ([height, width], [tile_rows, tile_columns]) =
             (self.axes.map(|axis| axis.output), self.source.axes.map(|axis| axis.output));
@@ -330,7 +351,9 @@ impl Winograd {
         );
 
         let [staged, slots, band_sums] = self.scratch_counts();
-        let band = self.source.band(inputs.bytes(port::INPUT), item, band, scratch.take(staged));
+        let input = inputs.bytes(port::INPUT);
+        let band = self.source.band(input, item, band, scratch.take(staged));
+        let is_tame = self.plain.is_none() || part > 0 || self.is_tame(cast_slice(input), item, &rows);
         let (slots, band_sums) = (scratch.take(slots), scratch.take::<i32>(band_sums));
         let span = base..base + pixels[pixels.len() - 1] + filters;
         let (start, pitch) = match self.finish {
@@ -373,6 +396,7 @@ impl Winograd {
             }
             self.fusion.apply_map(output, base, columns, pixels);
         }
+        is_tame
     }
 
     /// One image's convolution by its definition. It is slow, but an infinity or a NaN reaches only the outputs that read it.
@@ -413,11 +437,14 @@ impl Workload for Winograd {
     fn run(&self, mut call: Call<'_>) -> Result<()> {
         let (inputs, output) = (call.inputs, call.outputs.bytes(0));
         let (shared, tasks) = (Shared::new(&mut *output), self.batch * self.bands * self.panel_parts);
+        let is_spoilt = AtomicBool::new(false);
         for_each_task(call.threads, tasks, call.scratch, self.room(), &|task, scratch| {
             // SAFETY: each task has its own images, rows or filters.
-            unsafe { self.run_task(task, inputs, &shared, scratch) }
+            if !unsafe { self.run_task(task, inputs, &shared, scratch) } {
+                is_spoilt.store(true, Ordering::Relaxed);
+            }
         });
-        let Some(plain) = &self.plain else { return Ok(()) };
+        let Some(plain) = self.plain.as_ref().filter(|_| is_spoilt.into_inner()) else { return Ok(()) };
         let input = inputs.get::<f32>(port::INPUT);
         // Image by image, so that no result depends on the others in its batch.
         for item in
