@@ -41,7 +41,7 @@ pub(super) fn fold(site: Site<'_>, patch: &mut Patch) -> Option<Vec<TensorId>> {
 }
 
 /// A constant that varies along the last axis alone. Infinities would meet zeros that they do not meet now.
-fn per_filter(value: Value<'_>) -> Option<Value<'_>> {
+pub(super) fn per_filter(value: Value<'_>) -> Option<Value<'_>> {
     let along_last = value.shape().element_count() == value.shape().last().copied().unwrap_or(1);
     (along_last && value.constant()?.to_f64().iter().all(|term| term.is_finite())).then_some(value)
 }

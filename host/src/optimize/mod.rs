@@ -5,6 +5,7 @@
 //! place. Such sweeps repeat until one changes nothing. Each takes linear time, and drops what is no longer used.
 
 mod affine;
+mod branches;
 mod broadcasts;
 mod clamps;
 mod composites;
@@ -61,6 +62,7 @@ const PASSES: &[(&str, Pass)] = &[
     ("scale-matmul-input", matmul::scale_input),
     ("depthwise-as-affine", pointwise::as_affine),
     ("fold-affine", affine::fold),
+    ("merge-branches", branches::merge),
     ("expose-subsampling", subsample::expose),
     ("hoist-subsampling", subsample::hoist),
     ("merge-tables", tables::merge),

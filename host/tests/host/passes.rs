@@ -247,6 +247,66 @@ fn a_depthwise_convolution_of_single_pixels_is_a_scale_and_an_offset() {
     becomes("Conv DepthwiseConv", F32, depthwise(Window { pad_after: 1, ..Window::new(1) }, 4));
 }
 
+/// A convolution with four filters, which is depthwise if it has no groups. `seed` sets its weights apart from others'.
+fn branch(b: &mut GraphBuilder, x: TensorId, window: Window, groups: Option<usize>, seed: usize) -> TensorId {
+    let (rounding, hybrid, clamp, size) = (Rounding::Double, Hybrid::Off, Bounds::NONE, window.size);
+    let (op, shape) = match (groups, vec![window; 2]) {
+        (Some(groups), window) => (Op::Conv { window, groups, rounding, hybrid, clamp }, [4, size, size, 4 / groups]),
+        (None, window) => (Op::DepthwiseConv { window, rounding, hybrid, clamp }, [1, size, size, 4]),
+    };
+    let values =
+        |count: usize| (0..count).map(|index| ((index * 7 + seed * 3) % 11) as f32 / 8.0 - 0.6).collect::<Vec<_>>();
+    let (filters, bias) = (b.values(shape, &values(shape.iter().product())), b.values([4], &values(4)));
+    b.add(op, [x, filters.unwrap(), bias.unwrap()]).unwrap()
+}
+
+fn centred(size: usize, stride: usize, dilation: usize) -> Window {
+    Window { size, stride, dilation, pad_before: size / 2 * dilation, pad_after: size / 2 * dilation }
+}
+
+#[test]
+fn linear_branches_of_one_image_become_one_convolution() {
+    for (groups, expected) in [(Some(1), "Conv"), (Some(2), "Conv"), (None, "DepthwiseConv")] {
+        for (stride, dilation) in [(1, 1), (1, 2), (2, 1)] {
+            becomes(expected, F32, |b, x| {
+                let mut sum = branch(b, x, centred(1, stride, 1), groups, 0);
+                if stride == 1 {
+                    let (factors, terms) = (weights(b, F32, &[4]), weights(b, F32, &[1, 1, 1, 4]));
+                    let scaled = b.binary(Mul, factors, x)?;
+                    let normalized = b.binary(Add, scaled, terms)?;
+                    sum = b.binary(Add, normalized, sum)?;
+                }
+                for (seed, size) in [(1, 3), (2, 5), (3, 3)] {
+                    let next = branch(b, x, centred(size, stride, dilation), groups, seed);
+                    sum = b.binary(Add, sum, next)?;
+                }
+                Ok(vec![b.clamp(sum, -0.5, 2.0)?])
+            });
+        }
+    }
+}
+
+#[test]
+fn branches_stay_apart_unless_one_window_has_the_taps_of_both() {
+    let shifted = Window { pad_before: 2, ..Window::new(3) };
+    for (window, groups) in [(centred(3, 1, 2), 1), (shifted, 1), (centred(3, 1, 1), 2)] {
+        becomes("Conv Conv Binary.Add", F32, |b, x| {
+            let (first, second) = (branch(b, x, centred(3, 1, 1), Some(1), 0), branch(b, x, window, Some(groups), 1));
+            Ok(vec![b.binary(Add, first, second)?])
+        });
+    }
+    becomes("Conv Binary.Add", F32, |b, x| {
+        let y = branch(b, x, centred(3, 1, 1), Some(1), 0);
+        let rectified = b.clamp(y, 0.0, 1.0)?;
+        Ok(vec![b.binary(Add, x, rectified)?])
+    });
+    becomes("Conv Conv Binary.Add", F32, |b, x| {
+        let y = branch(b, x, centred(3, 1, 1), Some(1), 0);
+        let deeper = branch(b, y, centred(3, 1, 1), Some(1), 1);
+        Ok(vec![b.binary(Add, x, deeper)?])
+    });
+}
+
 #[test]
 fn conversions_cancel_only_where_nothing_was_lost() {
     let there_and_back = |between: ElementType| {
