@@ -110,6 +110,7 @@ impl Board {
     fn work(&self, worker: usize) {
         for owner in (worker..self.workers.len()).chain(0..worker) {
             let unclaimed = &self.workers[owner].unclaimed;
+            let mut finished = 0;
             while let Ok(left) = unclaimed.fetch_update(Acquire, Relaxed, |left| left.checked_sub(1)) {
                 // SAFETY: the claim was of a task of the posted job, whose caller waits until that task is finished.
                 // Only one thread at a time is this worker.
@@ -117,7 +118,11 @@ impl Board {
                     let job = &*self.job.load(Relaxed);
                     (job.run)(job.context, self.share_start(job, owner + 1) - left, worker);
                 }
-                self.unfinished.fetch_sub(1, Release);
+                finished += 1;
+            }
+            // All at once, since this moves a cache line between cores.
+            if finished > 0 {
+                self.unfinished.fetch_sub(finished, Release);
             }
         }
     }

@@ -6,6 +6,7 @@ mod clipped;
 mod config;
 mod decayed;
 mod deep_products;
+mod division;
 mod few_filters;
 mod grouped;
 mod joined;

@@ -11,7 +11,7 @@ use bytemuck::Pod;
 /// Handing over a task costs about as much as this many simple operations on elements.
 const LEAST_TASK: usize = 1 << 14;
 /// More tasks than threads let one that is held up leave its share to the others.
-const TASKS_PER_THREAD: usize = 4;
+const TASKS_PER_THREAD: usize = 8;
 
 /// How many tasks to make of work that costs this many simple operations.
 pub(crate) fn task_count(threads: usize, cost: usize) -> usize {
@@ -69,10 +69,21 @@ pub(crate) fn for_each_task(
     room: Room,
     task: &(dyn Fn(usize, Scratch<'_>) + Sync),
 ) {
+    for_each_task_by_worker(threads, tasks, scratch, room, &|index, _, scratch| task(index, scratch));
+}
+
+/// As [`for_each_task`], with the worker after the index. A worker's tasks all get the same part of `scratch`.
+pub(crate) fn for_each_task_by_worker(
+    threads: Threads<'_>,
+    tasks: usize,
+    scratch: &mut [u8],
+    room: Room,
+    task: &(impl Fn(usize, usize, Scratch<'_>) + Sync),
+) {
     let scratch = Shared::new(scratch);
     threads.for_each(tasks, &|index, worker| {
         // SAFETY: tasks that run at the same time have different workers.
-        task(index, Scratch(unsafe { scratch.slice(worker * room.0..(worker + 1) * room.0) }));
+        task(index, worker, Scratch(unsafe { scratch.slice(worker * room.0..(worker + 1) * room.0) }));
     });
 }
 

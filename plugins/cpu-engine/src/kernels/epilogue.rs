@@ -1,9 +1,10 @@
 //! What happens to a tile of sums while it is still in registers.
 #![allow(unsafe_code)]
 
+use std::mem::MaybeUninit;
 use std::ptr::null;
 
-use crate::simd::{Narrowing, Simd, mode};
+use crate::simd::{Narrowing, Simd, mode, store_prefix};
 
 /// Without a rescaling, integer sums are stored as they are, in whole vectors.
 #[derive(Clone, Copy)]
@@ -101,6 +102,33 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
 
     #[inline(always)]
     pub(super) unsafe fn store_integers(self, rescaling: Option<Rescaling>) {
+        const WIDEST: usize = 16;
+        if const { S::PANEL > 2 || VECTORS > 2 } {
+            // SAFETY: see the block.
+            return unsafe { self.store_columns(rescaling) };
+        }
+        // With so few registers, a branch or a call between the rows would send the sums to memory. So all the columns are
+        // stored, and those of a short panel go through a spare tile.
+        let (width, mut spare) = (VECTORS * S::LANES, MaybeUninit::<[[u8; WIDEST]; ROWS]>::uninit());
+        let Self { output, targets, columns, .. } = self;
+        let is_short = columns < width && rescaling.is_some();
+        let (to, places) = match is_short {
+            true => (spare.write([[0; WIDEST]; ROWS]).as_mut_ptr().cast(), &const { steps(WIDEST) }),
+            false => (output, targets),
+        };
+        // SAFETY: see the block. The spare tile has room for two vectors of each row.
+        unsafe {
+            Tile { output: to, targets: places, columns: width, ..self }.store_columns(rescaling);
+            if is_short {
+                for (target, &bytes) in targets.iter().zip(spare.assume_init_ref()) {
+                    store_prefix(output.cast::<u8>().add(*target), columns, bytes);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_columns(self, rescaling: Option<Rescaling>) {
         // SAFETY: see the block.
         unsafe {
             match rescaling {
@@ -183,6 +211,16 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
             )
         };
     }
+}
+
+/// The first multiples of `step`.
+const fn steps<const N: usize>(step: usize) -> [usize; N] {
+    let (mut steps, mut index) = ([0; N], 0);
+    while index < N {
+        steps[index] = index * step;
+        index += 1;
+    }
+    steps
 }
 
 /// The index, or else the last that is below `count`.

@@ -209,7 +209,9 @@ unsafe fn plain_rows<D: Dot, const ROWS: usize, const VECTORS: usize, const RUNS
     dot.enter(
         #[inline(always)]
         move || {
-            let run_len = if RUNS == 1 { run_len } else { first_run_len::<D>() };
+            // Unrolled, a tile that takes nearly all the registers would have a sum kept in memory.
+            let is_tight = size_of::<D::Input>() == 4 && VECTORS == 2 && D::Simd::PANEL == 2;
+            let run_len = if RUNS == 1 || is_tight { run_len } else { first_run_len::<D>() };
             let columns = if RUNS == 1 && size_of::<D::Input>() == 4 { VECTORS * D::Simd::LANES } else { columns };
             for (sources, targets) in sources.iter().zip(targets) {
                 if size_of::<D::Input>() == 4 {
@@ -237,7 +239,6 @@ unsafe fn plain_rows<D: Dot, const ROWS: usize, const VECTORS: usize, const RUNS
 
 #[inline(never)]
 unsafe fn any_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>, range: Range<usize>) {
-    let (simd, width) = (dot.simd(), VECTORS * D::Simd::LANES);
     let Tiles { input, runs, run_len, weights, columns, start, output, epilogue, .. } = *tiles;
     let (mut upcoming, mut stretch, mut lines_per_stretch) = (weights, run_len, 0);
     let mut ahead = tiles.ahead.after_tiles(range.start / TILE_ROWS);
@@ -254,6 +255,7 @@ unsafe fn any_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tile
     dot.enter(
         #[inline(always)]
         move || {
+            let (simd, width) = (dot.simd(), VECTORS * D::Simd::LANES);
             for (sources, targets) in sources.iter().zip(targets) {
                 if size_of::<D::Input>() == 4 {
                     ahead.fetch_written::<_, VECTORS>(simd);

@@ -109,18 +109,25 @@ fn gather<'a, T: Copy>(pixel: &[T], row: &LaneRow<'_>, spare: &'a mut [T]) -> &'
     spare
 }
 
-/// A function of its own, so that the compiler knows that the slices do not overlap.
+/// It goes through blocks of its own, since the compiler does not vectorize slices that might overlap.
 #[inline(always)]
-fn interleave<D: LaneDot, T: Copy, U, const TAPS: usize>(
+fn interleave<D: LaneDot, T: Copy, U: Pod, const TAPS: usize>(
     lanes: &mut [U],
     taps: [&[T]; TAPS],
     convert: impl Fn(T) -> U,
 ) {
+    const BLOCK: usize = 16;
     let slice = D::Simd::LANES * D::Simd::PANEL;
-    let lanes = &mut lanes[..slice * TAPS];
-    for channel in 0..slice {
-        for tap in 0..TAPS {
-            lanes[place(channel, tap, TAPS, D::PLANAR.then_some(D::Simd::LANES))] = convert(taps[tap][channel]);
+    const { assert!((D::Simd::LANES * D::Simd::PANEL).is_multiple_of(BLOCK)) };
+    for (index, lanes) in lanes[..slice * TAPS].chunks_exact_mut(BLOCK * TAPS).enumerate() {
+        let (from, mut block) =
+            (taps.map(|tap| tap[..slice].as_chunks::<BLOCK>().0[index]), [[U::zeroed(); BLOCK]; TAPS]);
+        let block = block.as_flattened_mut();
+        for channel in 0..BLOCK {
+            for tap in 0..TAPS {
+                block[place(channel, tap, TAPS, D::PLANAR.then_some(D::Simd::LANES))] = convert(from[tap][channel]);
+            }
         }
+        lanes.copy_from_slice(block);
     }
 }

@@ -62,8 +62,6 @@ pub struct Kernels {
     pub(crate) clipped: Vec<Arc<dyn MatrixUnit>>,
     /// The same, for inputs that are mostly near some value that only a run shows.
     pub(crate) centred: Option<Arc<dyn MatrixUnit>>,
-    /// The fewest channels for which the one of int8 gains.
-    pub(crate) least_signed_depth: usize,
     /// Each takes the products with few filters of the kernel above that has the same types.
     pub(crate) paired: Vec<Arc<dyn Gemm>>,
     /// For floats, with fewer filters still.
@@ -101,7 +99,6 @@ impl Kernels {
             bytes: None,
             clipped: Vec::new(),
             centred: None,
-            least_signed_depth: 0,
             paired: Vec::new(),
             inner: None,
             units: Vec::new(),
@@ -129,15 +126,14 @@ impl Kernels {
         Self { sliding_bytes: Some(Arc::new(Slider(bytes))), ..self }
     }
 
-    /// Adds products of bytes that saturate, which the engine makes exact. The second needs so many channels to gain.
+    /// Adds products of bytes that saturate, which the engine makes exact.
     pub fn with_saturating_bytes(
         self,
         unsigned: impl SaturatingDot<Input = u8>,
         signed: impl SaturatingDot<Input = i8>,
-        least_signed_depth: usize,
     ) -> Self {
         let clipped: Vec<Arc<dyn MatrixUnit>> = vec![Arc::new(Clipped(unsigned)), Arc::new(Clipped(signed))];
-        Self { clipped, centred: Some(Arc::new(Centred(signed))), least_signed_depth, ..self }
+        Self { clipped, centred: Some(Arc::new(Centred(signed))), ..self }
     }
 
     /// Adds a kernel for few filters, for one pair of types.

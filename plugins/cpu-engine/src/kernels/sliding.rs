@@ -258,6 +258,17 @@ impl<D: ChannelDot<N>, const N: usize, const TAPS: usize> Walk<'_, D, N, TAPS> {
         let mut left = steps;
         // SAFETY: see the type.
         unsafe {
+            if const { N == 2 && D::Simd::PANEL == 2 } && left > 0 {
+                // Rescaling is a long chain, so it runs a step behind, beside the next multiplies.
+                self.advance::<STRIDE, SIGNED, true>();
+                for _ in 1..left {
+                    let finished = self.finish::<STRIDE, MODE>();
+                    self.advance::<STRIDE, SIGNED, true>();
+                    self.write::<MODE>(finished, N * D::Simd::LANES);
+                }
+                self.store::<STRIDE, MODE>(N * D::Simd::LANES);
+                return steps;
+            }
             // After three steps the sums are back in the registers where they began, so none has to move.
             while TAPS == 3 && STRIDE == 1 && left >= 3 {
                 self.step::<STRIDE, SIGNED, MODE>();
@@ -294,12 +305,25 @@ impl<D: ChannelDot<N>, const N: usize, const TAPS: usize> Walk<'_, D, N, TAPS> {
                 self.store::<STRIDE, { mode::FLOAT }>(count);
             }
         }
+    }
+
+    #[inline(always)]
+    unsafe fn store<const STRIDE: usize, const MODE: u8>(&mut self, count: usize) {
+        // SAFETY: see the type.
+        unsafe { self.write::<MODE>(self.finish::<STRIDE, MODE>(), count) }
+    }
+
+    /// Writes so many channels of the next output.
+    #[inline(always)]
+    unsafe fn write<const MODE: u8>(&mut self, finished: [Vector<D>; N], count: usize) {
+        // SAFETY: see the type.
+        unsafe { self.dot.store::<MODE>(self.output, count, finished, self.row.narrowing) };
         self.output = self.output.wrapping_add(self.row.output_step);
     }
 
-    /// Finishes the oldest sums. Floats have no mode.
+    /// Bounds or scales the oldest sums. Floats have no mode.
     #[inline(always)]
-    unsafe fn store<const STRIDE: usize, const MODE: u8>(&self, count: usize) {
+    unsafe fn finish<const STRIDE: usize, const MODE: u8>(&self) -> [Vector<D>; N] {
         let (simd, mut sums, [min, max]) = (self.dot.simd(), self.sums[TAPS.div_ceil(STRIDE) - 1], self.row.clamp);
         let scalers = self.constants.wrapping_add(1 + TAPS.div_ceil(N) * TAPS).cast::<<D::Simd as Simd>::Scaler>();
         // SAFETY: see the type.
@@ -310,7 +334,7 @@ impl<D: ChannelDot<N>, const N: usize, const TAPS: usize> Walk<'_, D, N, TAPS> {
                     _ => simd.scale::<MODE>(*sum, &scalers.add(vector).read_unaligned()),
                 };
             }
-            self.dot.store::<MODE>(self.output, count, sums, self.row.narrowing);
         }
+        sums
     }
 }

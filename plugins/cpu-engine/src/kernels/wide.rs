@@ -55,6 +55,34 @@ impl Rows<'_> {
     }
 }
 
+impl Narrow {
+    /// Takes so few columns of all the rows that their constants stay in registers.
+    ///
+    /// # Safety
+    /// As for [`Wide`]. The columns must be among those of `rows`.
+    unsafe fn apply<S: Simd, const COLUMNS: usize>(&self, simd: S, rows: Rows<'_>, first: usize, bounds: [i64; 2]) {
+        fn strip<T: Copy, const COLUMNS: usize>(values: &[T], first: usize) -> [T; COLUMNS] {
+            *values[first..].first_chunk().expect("each column has a value")
+        }
+        let mantissas: [_; COLUMNS] = strip(&self.mantissas, first);
+        let [addends, shifts]: [[_; COLUMNS]; 2] = [strip(&self.addends, first), strip(&self.shifts, first)];
+        simd.vectorize(
+            #[inline(always)]
+            move || {
+                for (row, target) in rows.targets.iter().enumerate() {
+                    let (sums, mut results) = (strip::<_, COLUMNS>(rows.sums, row * rows.stride + first), [0; COLUMNS]);
+                    for (column, result) in results.iter_mut().enumerate() {
+                        let product = i64::from(sums[column]) * i64::from(mantissas[column]);
+                        *result = clamp(product.wrapping_add(addends[column]) >> (shifts[column] & 63), bounds) as i16;
+                    }
+                    // SAFETY: the caller's promise is the same.
+                    unsafe { rows.output.cast::<i16>().add(target + first).cast::<[i16; COLUMNS]>().write(results) };
+                }
+            },
+        );
+    }
+}
+
 impl<S: Simd> Wide for S {
     unsafe fn plain(&self, rows: Rows<'_>, bounds: [i32; 2]) {
         // SAFETY: the caller's promise is the same.
@@ -72,20 +100,12 @@ impl<S: Simd> Wide for S {
     }
 
     unsafe fn narrow(&self, rows: Rows<'_>, rule: &Narrow, bounds: [i64; 2]) {
-        let (mantissas, addends, shifts) = (&rule.mantissas[..], &rule.addends[..], &rule.shifts[..]);
+        const STRIP: usize = 8;
+        let whole = rows.columns / STRIP * STRIP;
         // SAFETY: the caller's promise is the same.
         unsafe {
-            rows.write(
-                *self,
-                #[inline(always)]
-                move |sums, output: &mut [i16]| {
-                    let constants = mantissas.iter().zip(addends).zip(shifts);
-                    for ((to, &sum), ((&mantissa, &addend), &shift)) in output.iter_mut().zip(sums).zip(constants) {
-                        *to = clamp((i64::from(sum) * i64::from(mantissa)).wrapping_add(addend) >> (shift & 63), bounds)
-                            as i16;
-                    }
-                },
-            );
+            (0..whole).step_by(STRIP).for_each(|first| rule.apply::<S, STRIP>(*self, rows, first, bounds));
+            (whole..rows.columns).for_each(|column| rule.apply::<S, 1>(*self, rows, column, bounds));
         }
     }
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 use armnn_plugin_api::sdk::{Call, Inputs, Result, Workload};
 
 use super::describe::{Axis, Pass, Product};
+use super::division::{Division, Task};
 use super::filters::{BLOCK, Filters, Pixels};
 use super::finish::{Block, Finish, Fusion};
 use super::row::Row;
@@ -13,7 +14,7 @@ use super::stretch::Stretch;
 use super::{CACHED_BYTES, Context, port};
 use crate::elementwise::Map;
 use crate::kernels::{Ahead, Epilogue, TILE_ROWS};
-use crate::parallel::{Room, Scratch, Shared, for_each_piece, for_each_task, share, task_count};
+use crate::parallel::{Room, Scratch, Shared, for_each_piece, share, task_count};
 
 /// A band of this size stays in the first cache while every panel passes over it.
 const SMALL_BAND: usize = 16 << 10;
@@ -35,9 +36,7 @@ pub(super) struct Sweep {
     items: Vec<[usize; 2]>,
     /// The elements of one image's output, and where this pass's first row and each next one are.
     output: [usize; 3],
-    bands: usize,
-    /// Into how many tasks the panels are cut.
-    panel_parts: usize,
+    division: Division,
     /// For each pixel of the largest band, where it is in the band and in the output.
     sources: Vec<usize>,
     targets: Vec<usize>,
@@ -79,8 +78,7 @@ impl Workload for Conv {
     fn run(&self, mut call: Call<'_>) -> Result<()> {
         let (inputs, output) = (call.inputs, Shared::new(call.outputs.bytes(0)));
         for sweep in &self.passes {
-            let tasks = sweep.items.len() * sweep.bands * sweep.panel_parts;
-            for_each_task(call.threads, tasks, call.scratch, sweep.room(), &|task, scratch| {
+            sweep.division.run(call.threads, call.scratch, sweep.room(), |task, scratch| {
                 // SAFETY: each task has its own images, rows or filters.
                 unsafe { sweep.run(task, inputs, &output, scratch) }
             });
@@ -140,7 +138,11 @@ impl Sweep {
             let most = if stores_sums { BLOCK } else { (CACHED_BYTES / filters.packing.filter_bytes()).max(3 * BLOCK) };
             (rows * width).div_ceil((rows * width).div_ceil(most)).next_multiple_of(unit.tile_rows()).min(most)
         });
+        // Only the last chunk stays gathered.
+        let finest = if chunk >= rows * width { tasks * items.len() } else { 1 };
+        let division = Division { images: items.len(), bands, panels: panels.len(), parts: panel_parts, slivers: 1 };
         Ok(Self {
+            division: division.refined(finest, fusion.least_panels(panels[0].width)),
             input_is_far: context.is_far(product.node.input(0).byte_size()),
             stretches: if filters.unit.is_none() {
                 Stretch::cover(&filters.packing, height * width)
@@ -161,14 +163,12 @@ impl Sweep {
             filters,
             fusion,
             items,
-            bands,
-            panel_parts,
         })
     }
 
     /// Whether all that it writes is one pixel, in one task.
     pub(super) fn is_one_pixel(&self) -> bool {
-        self.items == [[0, 0]] && self.sources == [0] && self.bands * self.panel_parts == 1
+        self.items == [[0, 0]] && self.sources == [0] && self.division.tasks() == 1
     }
 
     fn room(&self) -> Room {
@@ -178,23 +178,20 @@ impl Sweep {
 
     /// # Safety
     /// No other thread may be running the same task.
-    unsafe fn run(&self, task: usize, inputs: Inputs<'_>, output: &Shared<'_, u8>, mut scratch: Scratch<'_>) {
+    unsafe fn run(&self, task: Task, inputs: Inputs<'_>, output: &Shared<'_, u8>, mut scratch: Scratch<'_>) {
         let (filters, [height, width]) = (&self.filters, self.filters.source.axes.map(|axis| axis.output));
-        // Panels vary slowest, so that each thread keeps to its own weights.
-        let (part, item, band) = if task == 0 {
-            (0, 0, 0)
-        } else {
-            (task / self.bands / self.items.len(), task / self.bands % self.items.len(), task % self.bands)
-        };
-        let (rows, [image, set]) = (share(height, self.bands, band), self.items[item]);
-        let panels = share(filters.packing.panels.len(), self.panel_parts, part);
+        let Task { image: item, band, panels, is_staged } = task;
+        let (rows, [image, set]) = (share(height, self.division.bands, band), self.items[item]);
         let (count, base) = (rows.len() * width, item * self.output[0] + self.output[1] + rows.start * self.output[2]);
 
         let (staged, gathered) = (scratch.take(self.scratch[0]), scratch.take(self.scratch[1]));
         let (sums, wide_sums) = (scratch.take(self.scratch[2]), scratch.take(self.scratch[3]));
         let input = inputs.bytes(port::INPUT);
         let next_band = if self.input_is_far { filters.source.next_band(input, image, &rows) } else { &[] };
-        let band = filters.source.gated_band(input, inputs.get(port::GATE), image, rows, staged);
+        let band = match is_staged {
+            true => filters.source.staged(input, image, rows, staged),
+            false => filters.source.gated_band(input, inputs.get(port::GATE), image, rows, staged),
+        };
         let weights = filters.weights(inputs.bytes(port::WEIGHTS), set);
         let mut sink = Sink { output, base, inputs, sums, wide_sums };
 
@@ -202,7 +199,8 @@ impl Sweep {
         while first < count {
             let chunk = first..count.min(first + self.chunk);
             let pixels = Pixels { band, sources: &self.sources[chunk.clone()], weights, ahead: Ahead::NONE };
-            let mut pixels = filters.gather(pixels, gathered);
+            let mut pixels =
+                if is_staged { filters.gathered(pixels, gathered) } else { filters.gather(pixels, gathered) };
             for place in 0..self.stretches.len().max(1) {
                 for panel in panels.clone() {
                     pixels.ahead = self.ahead(place, panel, &panels, weights, (count, next_band));
@@ -230,8 +228,13 @@ impl Sweep {
     ) -> Ahead {
         let (packing, is_last) = (&self.filters.packing, panel + 1 == panels.end);
         if !self.stretches.is_empty() {
-            let (stretch, panel) = if is_last { (stretch + 1, panels.start) } else { (stretch, panel + 1) };
-            return self.stretches[stretch % self.stretches.len()].ahead(packing, &packing.panels[panel], weights);
+            let (stretch, panel) = match (is_last, stretch + 1 == self.stretches.len()) {
+                (false, _) => (stretch, panel + 1),
+                (true, false) => (stretch + 1, panels.start),
+                (true, true) if self.division.slivers == 1 => (0, panels.start),
+                (true, true) => (0, panels.end % packing.panels.len()),
+            };
+            return self.stretches[stretch].ahead(packing, &packing.panels[panel], weights);
         }
         // The panels share the fetching of the next band, unless they have each other's weights to fetch.
         let weights_are_far = packing.bytes() > CACHED_BYTES / 2 && pixels > 2 * TILE_ROWS;

@@ -11,12 +11,13 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::depthwise_weights::pack;
 use super::describe::{Axis, Product};
+use super::division::{Division, Task};
 use super::filters::{Filters, Pixels, choose_unit};
 use super::finish::{Block, Finish, Fusion, starts};
 use super::pack::{Panel, totals};
 use super::{CACHED_BYTES, Context, port, within};
 use crate::kernels::{self, Ahead, DepthwiseRows, Epilogue, Kernels, LaneRow, TILE_ROWS, TILE_WIDTH};
-use crate::parallel::{Room, Scratch, Shared, for_each_task, share, task_count};
+use crate::parallel::{Room, Scratch, Shared, share, task_count};
 
 /// What the ring may take of the first cache.
 const RING_BYTES: usize = 20 << 10;
@@ -24,7 +25,6 @@ const RING_BYTES: usize = 20 << 10;
 pub(super) struct Depthwise {
     kernel: Arc<dyn kernels::Depthwise>,
     axes: [Axis; 2],
-    batch: usize,
     filters: usize,
     slices: Vec<Panel>,
     weights: AlignedBuffer,
@@ -37,8 +37,7 @@ pub(super) struct Depthwise {
     /// Whether a producer fetches its next rows, and the pixels that will be made of these, while it computes.
     input_is_far: bool,
     output_is_far: bool,
-    bands: usize,
-    slice_parts: usize,
+    division: Division,
     threads: usize,
 }
 
@@ -137,10 +136,12 @@ impl Depthwise {
                 Feed::Conv { filters: Box::new(filters), fusion, sources, targets: targets.collect() }
             }
         };
+        let images = product.items.len();
+        let division = Division { images, bands, panels: slices.len(), parts: slice_parts, slivers: 1 };
         Ok(Self {
+            division: division.refined(tasks * images, fusion.least_panels(slice)),
             kernel: kernel.clone(),
             axes: pass.axes,
-            batch: product.items.len(),
             filters,
             weights: pack(product, &**kernel, &slices, &starts(product, &totals, 0), data)?,
             finish: Finish::new(product, kernels, &slices, &totals),
@@ -151,8 +152,6 @@ impl Depthwise {
             fusion,
             input_is_far,
             output_is_far: context.is_far(product.node.output(0).byte_size()),
-            bands,
-            slice_parts,
             threads: context.threads,
         })
     }
@@ -183,14 +182,17 @@ impl Depthwise {
 
     /// # Safety
     /// No other thread may be running the same task.
-    unsafe fn run_task(&self, task: usize, inputs: Inputs<'_>, output: &Shared<'_, u8>, mut scratch: Scratch<'_>) {
+    unsafe fn run_task(&self, task: Task, inputs: Inputs<'_>, output: &Shared<'_, u8>, mut scratch: Scratch<'_>) {
         let ([down, across], Ring { slots, pitch, chunk, window, .. }) = (self.axes, &self.ring);
-        let (part, item, band) = (task / self.bands / self.batch, task / self.bands % self.batch, task % self.bands);
-        let (rows, input) = (share(down.output, self.bands, band), inputs.bytes(port::INPUT));
+        let Task { image: item, band, panels: slices, is_staged } = task;
+        let (rows, input) = (share(down.output, self.division.bands, band), inputs.bytes(port::INPUT));
         let [lanes, sums, offsets, staged] = self.scratch_counts();
         let (ring, sums, offsets) = (scratch.take::<u32>(lanes), scratch.take::<i32>(sums), scratch.take(offsets));
         let needed = self.rows_read(&rows);
         let source = match &self.feed {
+            Feed::Conv { filters, .. } if !needed.is_empty() && is_staged => {
+                filters.source.staged(input, item, needed.clone(), scratch.take(staged))
+            }
             Feed::Conv { filters, .. } if !needed.is_empty() => {
                 ring.fill(0);
                 filters.source.band(input, item, needed.clone(), scratch.take(staged))
@@ -200,7 +202,7 @@ impl Depthwise {
         ring[slots * pitch..].fill(0);
 
         let (slice_lanes, size) = (self.weights.len() / 4 / self.slices.len(), self.fusion.size);
-        for index in share(self.slices.len(), self.slice_parts, part) {
+        for index in slices.clone() {
             let (slice, mut filled) = (&self.slices[index], 0);
             for first in rows.clone().step_by(*chunk) {
                 let outputs = first..rows.end.min(first + chunk);
@@ -261,8 +263,7 @@ impl Depthwise {
                 }
             }
         }
-        let slices = &self.slices[share(self.slices.len(), self.slice_parts, part)];
-        let columns = slices[0].filters.start..slices[slices.len() - 1].filters.end;
+        let columns = self.slices[slices.start].filters.start..self.slices[slices.end - 1].filters.end;
         for row in rows.filter(|_| self.fusion.map.is_some()) {
             let base = (item * down.output + row) * across.output * self.filters;
             // SAFETY: these are the elements that this task has just written.
@@ -359,8 +360,7 @@ impl Workload for Depthwise {
 
     fn run(&self, mut call: Call<'_>) -> Result<()> {
         let (inputs, output) = (call.inputs, Shared::new(call.outputs.bytes(0)));
-        let tasks = self.batch * self.bands * self.slice_parts;
-        for_each_task(call.threads, tasks, call.scratch, self.room(), &|task, scratch| {
+        self.division.run(call.threads, call.scratch, self.room(), |task, scratch| {
             // SAFETY: each task has its own images, rows or filters.
             unsafe { self.run_task(task, inputs, &output, scratch) }
         });

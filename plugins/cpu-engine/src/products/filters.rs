@@ -124,7 +124,7 @@ fn choose_clipped<'a>(
         return None;
     }
     // With an offset, no weight can pad a run.
-    let is_deep = |layout: Layout| view.depth >= kernels.least_signed_depth && view.depth.is_multiple_of(layout.step);
+    let is_deep = |layout: Layout| view.depth >= 64 && view.depth.is_multiple_of(layout.step);
     let is_small = |layout: Layout| match layout.unsigned_input {
         // A low zero point is the mark of a ReLU or its like.
         true => staged_zero(layout, product.source()) < 48 && view.depth >= 128,
@@ -223,6 +223,14 @@ impl Filters {
         // SAFETY: the rows and the room have just been checked, and `choose_unit` saw that there is a run.
         unsafe { unit.gather(&self.unchecked_tiles(pixels, panel, &[]), band.as_mut_ptr()) };
         Pixels { band, ..pixels }
+    }
+
+    /// As [`gather`](Self::gather), where the room is as that left it for these pixels.
+    pub(super) fn gathered<'a>(&self, pixels: Pixels<'a>, room: &'a [u8]) -> Pixels<'a> {
+        match self.unit {
+            Some(_) => Pixels { band: &room[..self.gathered_bytes(pixels.sources.len())], ..pixels },
+            None => pixels,
+        }
     }
 
     /// Writes a panel's filters for each pixel, at its target from `output`.

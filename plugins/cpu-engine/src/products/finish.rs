@@ -32,6 +32,13 @@ pub(crate) struct Fusion {
 }
 
 impl Fusion {
+    /// The fewest panels of this width that are worth a task. A map is called for each pixel of a task that lacks some.
+    pub(super) fn least_panels(&self, width: usize) -> usize {
+        const LINE: usize = 64;
+        const MAPPED_CHANNELS: usize = 128;
+        (if self.map.is_some() { MAPPED_CHANNELS } else { LINE / self.size }).div_ceil(width)
+    }
+
     /// Only the product's own clamp.
     pub(crate) fn of(product: &Product<'_>) -> Self {
         Self {

@@ -6,6 +6,7 @@ mod conv;
 mod depthwise;
 mod depthwise_weights;
 mod describe;
+mod division;
 mod filters;
 mod finish;
 mod grouped;

@@ -14,7 +14,7 @@ use super::pack::totals;
 use super::source::staged_zero;
 use super::{Context, port};
 use crate::kernels::{self, MOST_TAPS, SlidingRow, place};
-use crate::parallel::for_each_piece;
+use crate::parallel::{for_each_piece, share};
 use crate::rescale::ByteOutput;
 use crate::simd::{Narrowing, mode};
 
@@ -24,6 +24,8 @@ const SLACK: usize = 64;
 pub(super) struct Sliding {
     kernel: Arc<dyn kernels::Sliding>,
     axes: [Axis; 2],
+    /// The first output of each call of the kernel for a row, and their number.
+    walks: Vec<(usize, usize)>,
     channels: usize,
     data_type: DataType,
     constants: AlignedBuffer,
@@ -86,6 +88,7 @@ impl Sliding {
         Ok(Some(Self {
             kernel: kernel.clone(),
             axes: pass.axes,
+            walks: walks(across, channels * data_type.size(), kernels.lanes == 8),
             channels,
             data_type,
             constants: AlignedBuffer::copy_of(&constants)?,
@@ -113,9 +116,8 @@ impl Sliding {
                 *row = if start < tail_start { &input[start..] } else { &tail[start - tail_start..] };
             }
         }
-        // With dilation, the outputs that are a whole number of dilations apart make a row without any.
-        for phase in 0..across.dilation.min(across.output) {
-            let origin = across.origin + phase as isize;
+        for &(start, outputs) in &self.walks {
+            let origin = across.origin + (start * across.stride) as isize;
             let before = if origin < 0 { origin.unsigned_abs().div_ceil(across.dilation) } else { 0 };
             let first = (before * across.dilation).wrapping_add_signed(origin);
             let row = SlidingRow {
@@ -129,9 +131,9 @@ impl Sliding {
                 constants: self.constants.as_ptr(),
                 modes: &self.modes,
                 channels: self.channels,
-                output: output[phase * pixel..across.output * pixel].as_mut_ptr(),
+                output: output[start * pixel..across.output * pixel].as_mut_ptr(),
                 output_step: across.dilation * pixel,
-                outputs: (across.output - phase).div_ceil(across.dilation),
+                outputs,
                 narrowing: self.narrowing,
                 clamp: self.fusion.clamp,
             };
@@ -143,6 +145,26 @@ impl Sliding {
             map(output, 0..self.channels);
         }
     }
+}
+
+/// With dilation, the outputs that are a whole number of dilations apart make a row without any.
+///
+/// Where several slices share each cache line, such a row is cut so that its lines stay in the first cache from one slice
+/// to the next. The more twos divide a pixel's bytes, the fewer of the cache's sets they fall in.
+fn walks(across: Axis, pixel_bytes: usize, slices_share_lines: bool) -> Vec<(usize, usize)> {
+    const CACHE_BYTES: usize = 32 << 10;
+    const LINE: usize = 64;
+    const SHORTEST: usize = 7;
+    let lines = CACHE_BYTES / (1usize << pixel_bytes.trailing_zeros()).max(pixel_bytes.min(LINE));
+    let longest = (lines / (across.taps * across.stride + 1)).max(SHORTEST);
+    let of_phase = |phase: usize| {
+        let outputs = (across.output - phase).div_ceil(across.dilation);
+        let parts = if slices_share_lines { outputs.div_ceil(longest) } else { 1 };
+        (0..parts)
+            .map(move |part| share(outputs, parts, part))
+            .map(move |own| (phase + own.start * across.dilation, own.len()))
+    };
+    (0..across.dilation.min(across.output)).flat_map(of_phase).collect()
 }
 
 /// Appends a slice's weights. A lane holds those of several rows.

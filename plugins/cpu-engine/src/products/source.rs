@@ -105,6 +105,17 @@ impl Source {
         self.gated_band(input, &[], item, rows, scratch)
     }
 
+    /// As [`band`](Self::band), where the scratch is as that or [`gated_band`](Self::gated_band) left it.
+    pub(super) fn staged<'a>(
+        &self,
+        input: &'a [u8],
+        item: usize,
+        rows: Range<usize>,
+        scratch: &'a mut [u8],
+    ) -> &'a [u8] {
+        if self.in_place { self.band(input, item, rows, scratch) } else { &scratch[..self.band_bytes(rows.len())] }
+    }
+
     /// As [`band`](Self::band), with the gate if it has one.
     pub(super) fn gated_band<'a>(
         &self,

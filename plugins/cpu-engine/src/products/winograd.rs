@@ -12,6 +12,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::cache::Packed;
 use super::describe::{Axis, Product, WeightView};
+use super::division::{Division, Task};
 use super::filters::{choose_gemm, choose_narrow, choose_unit};
 use super::finish::{Block, Finish, Fusion, starts};
 use super::pack::{Packing, totals};
@@ -20,7 +21,7 @@ use super::{CACHED_BYTES, Context, ZEROS, port};
 use crate::elementwise::clamp;
 use crate::kernels::{Ahead, Epilogue, Form, Gemm, Patch, Stage, TILE_ROWS, Tile, Tiles, Transforms};
 use crate::negligible;
-use crate::parallel::{Room, Scratch, Shared, for_each_task, share};
+use crate::parallel::{Room, Scratch, Shared, share};
 
 /// The most tiles of a block.
 const MOST_TILES: usize = 10 * TILE_ROWS;
@@ -41,7 +42,6 @@ pub(super) struct Winograd {
     /// Its pixels are the patches.
     source: Source,
     axes: [Axis; 2],
-    batch: usize,
     /// Where the first filter is among the channels of the output, and how many those are.
     first_channel: usize,
     output_channels: usize,
@@ -53,8 +53,7 @@ pub(super) struct Winograd {
     /// Where each patch is in the largest band, and each pixel in its output.
     patches: Vec<usize>,
     pixels: Vec<usize>,
-    bands: usize,
-    panel_parts: usize,
+    division: Division,
     finish: Option<Finish>,
     fusion: Fusion,
     /// Float weights as they were, for inputs that the transforms would spoil.
@@ -206,7 +205,6 @@ impl Winograd {
             transforms: kernels.transforms.clone(),
             starts: AlignedBuffer::copy_of(cast_slice(&biases))?,
             axes: pass.axes,
-            batch,
             first_channel: pass.output[0],
             output_channels: product.output_channels,
             output_is_far: product.is_float() && context.is_far(output_bytes),
@@ -215,8 +213,7 @@ impl Winograd {
             targets: (0..=block).map(|index| index * sum_pitch).collect(),
             patches: source.pixels(band_rows),
             pixels: (0..band_rows * tile * pass.axes[1].output).map(|pixel| pixel * product.output_channels).collect(),
-            bands,
-            panel_parts,
+            division: Division { images: batch, bands, panels: packing.panels.len(), parts: panel_parts, slivers: 1 },
             plain: finish.is_none().then(|| data.clone()),
             finish,
             fusion: fusion.clone(),
@@ -332,16 +329,16 @@ impl Winograd {
     /// No other thread may be running the same task.
     unsafe fn run_task(
         &self,
-        task: usize,
+        task: Task,
         inputs: Inputs<'_>,
         output: &Shared<'_, u8>,
         mut scratch: Scratch<'_>,
     ) -> bool {
-        let (part, item, band) = (task / self.bands / self.batch, task / self.bands % self.batch, task % self.bands);
+        let Task { image: item, band, panels, .. } = task;
         let ([height, width], [tile_rows, tile_columns]) =
             (self.axes.map(|axis| axis.output), self.source.axes.map(|axis| axis.output));
         let (tile, filters, all) = (self.form.tile(), self.packing.view.filters, &self.packing.panels);
-        let (band, panels) = (share(tile_rows, self.bands, band), share(all.len(), self.panel_parts, part));
+        let band = share(tile_rows, self.division.bands, band);
         let (rows, columns) =
             (band.start * tile..height.min(band.end * tile), all[panels.start].slot..all[panels.end - 1].filters.end);
         let (base, pixels, count) = (
@@ -353,7 +350,7 @@ impl Winograd {
         let [staged, slots, band_sums] = self.scratch_counts();
         let input = inputs.bytes(port::INPUT);
         let band = self.source.band(input, item, band, scratch.take(staged));
-        let is_tame = self.plain.is_none() || part > 0 || self.is_tame(cast_slice(input), item, &rows);
+        let is_tame = self.plain.is_none() || panels.start > 0 || self.is_tame(cast_slice(input), item, &rows);
         let (slots, band_sums) = (scratch.take(slots), scratch.take::<i32>(band_sums));
         let span = base..base + pixels[pixels.len() - 1] + filters;
         let (start, pitch) = match self.finish {
@@ -436,9 +433,9 @@ impl Workload for Winograd {
 
     fn run(&self, mut call: Call<'_>) -> Result<()> {
         let (inputs, output) = (call.inputs, call.outputs.bytes(0));
-        let (shared, tasks) = (Shared::new(&mut *output), self.batch * self.bands * self.panel_parts);
+        let (shared, batch) = (Shared::new(&mut *output), self.division.images);
         let is_spoilt = AtomicBool::new(false);
-        for_each_task(call.threads, tasks, call.scratch, self.room(), &|task, scratch| {
+        self.division.run(call.threads, call.scratch, self.room(), |task, scratch| {
             // SAFETY: each task has its own images, rows or filters.
             if !unsafe { self.run_task(task, inputs, &shared, scratch) } {
                 is_spoilt.store(true, Ordering::Relaxed);
@@ -447,9 +444,7 @@ impl Workload for Winograd {
         let Some(plain) = self.plain.as_ref().filter(|_| is_spoilt.into_inner()) else { return Ok(()) };
         let input = inputs.get::<f32>(port::INPUT);
         // Image by image, so that no result depends on the others in its batch.
-        for item in
-            (0..self.batch).filter(|&item| !self.transforms.is_tame(&input[share(input.len(), self.batch, item)]))
-        {
+        for item in (0..batch).filter(|&item| !self.transforms.is_tame(&input[share(input.len(), batch, item)])) {
             self.run_plainly(plain.as_slice(), inputs, item, cast_slice_mut(output));
         }
         Ok(())

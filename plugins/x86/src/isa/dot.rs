@@ -1,7 +1,8 @@
 //! The inner loops of products. All broadcast 32 bits of a row, and multiply them into every vector of filters.
 
-use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+use std::arch::x86_64::{__cpuid, _MM_HINT_T0, _mm_prefetch};
 use std::marker::PhantomData;
+use std::sync::LazyLock;
 
 use armnn_cpu_engine::simd::{ChannelDot, Dot, LaneDot, Narrowing, SaturatingDot, Simd, Vector};
 use bytemuck::Pod;
@@ -64,6 +65,9 @@ const STEPS_AHEAD: usize = 4;
 const LEAST_STREAMED_PANEL: usize = 96 << 10;
 const LINE: usize = 64;
 
+/// Intel's do. AMD's stream faster when they are left alone.
+static PREFETCHERS_STOP_AT_PAGES: LazyLock<bool> = LazyLock::new(|| __cpuid(0).ebx.to_le_bytes() == *b"Genu");
+
 /// # Safety
 /// As for [`Dot::accumulate`]. `load` reads a vector's worth of weights.
 #[inline(always)]
@@ -106,7 +110,7 @@ unsafe fn broadcast_loop<D: Dot, const ROWS: usize, const VECTORS: usize>(
         }
     }
     let step_bytes = VECTORS * D::GROUP * D::Simd::LANES * size_of::<D::Weight>();
-    if ROWS == 1 && VECTORS > 4 && steps * step_bytes >= LEAST_STREAMED_PANEL {
+    if ROWS == 1 && VECTORS > 4 && steps * step_bytes >= LEAST_STREAMED_PANEL && *PREFETCHERS_STOP_AT_PAGES {
         while step < steps {
             fetch_across_pages(vector_at(step, 0).cast(), step_bytes);
             take_step!();

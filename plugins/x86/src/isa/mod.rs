@@ -8,8 +8,6 @@ mod avx512;
 mod dot;
 mod scaler;
 
-use std::arch::x86_64::__cpuid;
-
 use armnn_cpu_engine::{Kernels, Opened, engine};
 use armnn_plugin_api::sdk::{Host, Options};
 use avx2::Avx2;
@@ -36,10 +34,7 @@ pub(crate) fn vnni(host: &Host, _: &Options) -> Opened {
 }
 
 fn without_vnni(simd: impl PairProducts + BytePairs) -> Kernels {
-    // Saturating products spare additions, which on AMD's cores mostly have pipes of their own.
-    let is_intel = __cpuid(0).ebx.to_le_bytes() == *b"Genu";
-    let least_signed_depth = if is_intel { 64 } else { 128 };
-    kernels(simd).with_saturating_bytes(SaturatingBytes::new(simd), SaturatingBytes::new(simd), least_signed_depth)
+    kernels(simd).with_saturating_bytes(SaturatingBytes::new(simd), SaturatingBytes::new(simd))
 }
 
 fn kernels(pairs: impl PairProducts) -> Kernels {
