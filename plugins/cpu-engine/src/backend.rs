@@ -23,7 +23,7 @@ pub trait Architecture: Send + Sync + 'static {
     /// One for each tier, where the crate is built for this architecture.
     const ENGINES: &[Opener] = &[];
 
-    /// The KiB of a core's second cache, or 0 if that is unknown.
+    /// The KiB of cache that a core can count on, or 0 if that is unknown.
     fn cache_kib() -> usize {
         0
     }

@@ -15,7 +15,7 @@ impl Settings {
     /// The size of the cache.
     pub const CACHE: OptionInfo = OptionInfo::new(
         "cache-kib",
-        "each core's second cache: larger images and batches go in pieces, or are fetched ahead; 0 does neither",
+        "the cache that each core can count on: larger images and batches go in pieces, or are fetched ahead; 0 does neither",
     );
     /// How much rounding error may be traded for speed.
     pub const WINOGRAD: OptionInfo = OptionInfo::new(

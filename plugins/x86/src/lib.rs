@@ -39,7 +39,12 @@ impl Architecture for X86 {
                 let factors = [cache.ebx >> 22, cache.ebx >> 12 & 0x3FF, cache.ebx & 0xFFF, cache.ecx];
                 factors.into_iter().map(|factor| factor as usize + 1).product::<usize>() / 1024
             }
-            None => (__cpuid(SIZES).ecx >> 16) as usize,
+            None => {
+                // AMD's third cache keeps up with the kernels, so a core counts on some of that.
+                const OF_THIRD: usize = 2048;
+                let sizes = __cpuid(SIZES);
+                ((sizes.ecx >> 16) as usize).max(if sizes.edx >> 18 > 0 { OF_THIRD } else { 0 })
+            }
         }
     }
 }
