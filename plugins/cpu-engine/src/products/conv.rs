@@ -111,7 +111,9 @@ impl Sweep {
         // So they are for a matrix unit, which reads from the second cache and is slow to start.
         let weight_bytes = filters.packing.bytes();
         let is_large = weight_bytes > CACHED_BYTES / 2 || (filters.unit.is_some() && !filters.clips);
-        let (budget, least_pixels) = if is_large { (CACHED_BYTES, 2 * BLOCK) } else { (SMALL_BAND, BLOCK / 2) };
+        // AVX2's tiles read slowly enough for the second cache, and gain more from fewer calls.
+        let small_band = if context.kernels.lanes == 8 { 3 * SMALL_BAND } else { SMALL_BAND };
+        let (budget, least_pixels) = if is_large { (CACHED_BYTES, 2 * BLOCK) } else { (small_band, BLOCK / 2) };
         let per_row = source.band_bytes(2) - source.band_bytes(1);
         let overlap = pass.axes[0].span(1).saturating_sub(pass.axes[0].stride);
         let rows = (budget / per_row).max(least_pixels.div_ceil(width)).max(3 * overlap);
