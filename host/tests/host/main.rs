@@ -9,6 +9,7 @@ mod deep_products;
 mod division;
 mod few_filters;
 mod grouped;
+mod idioms;
 mod joined;
 mod large_images;
 mod maps;

@@ -115,8 +115,8 @@ impl<S: Simd> Compiler<S> {
             let mut step = match group {
                 Group::Single(index) if builder.elide(graph.node(index))? => continue,
                 Group::Single(index) => self.step(context, graph.node(index), index as u32)?,
-                Group::Attention(attention) => attention.into_step(context),
-                Group::Chain(chain) => chain.into_step(self.threads),
+                Group::Attention(attention) => attention.into_step(self.simd, context),
+                Group::Chain(chain) => chain.into_step(self.simd, self.threads),
                 Group::Joined(joined) => joined.into_step(context)?,
                 Group::Product { fused, producer } => {
                     products::schedule(self.simd, context, &mut builder, *fused, producer.map(|first| *first), origin)?;

@@ -7,9 +7,11 @@ use armnn_plugin_api::ops::{BinaryFunction, Bounds};
 use armnn_plugin_api::sdk::{Call, Inputs, Result, Step, Workload};
 use armnn_plugin_api::{DataType, NodeRef, Op, Shape, TensorId};
 
+use super::idioms::{self, Idiom};
 use super::local::{Local, PORTS};
 use crate::movement::View;
 use crate::parallel::{Room, Scratch, for_each_piece_with};
+use crate::simd::Simd;
 
 /// What a chunk of every operand may take of the first cache.
 const CHUNK_BYTES: usize = 24 << 10;
@@ -71,20 +73,32 @@ impl<'a> Chain<'a> {
         self.links.splice(0..0, earlier.links);
     }
 
-    pub(crate) fn into_step(self, threads: usize) -> Step {
+    pub(crate) fn into_step<S: Simd>(self, simd: S, threads: usize) -> Step {
         let label = self.links.iter().map(|(_, node, _)| node.op().to_string()).collect::<Vec<_>>().join(" + ");
         let (nodes, outputs) = (self.nodes().collect(), vec![self.output()]);
-        let (inputs, runner) = self.into_runner(None, threads);
+        let (inputs, runner) = self.into_runner(simd, None, threads);
         Step::new(label, nodes, inputs, outputs, Box::new(runner))
     }
 
     /// The tensors that it reads, besides the one whose pieces are `given` to it, and what runs it.
-    pub(crate) fn into_runner(self, given: Option<TensorId>, threads: usize) -> (Vec<Option<TensorId>>, Runner) {
+    pub(crate) fn into_runner<S: Simd>(
+        self,
+        simd: S,
+        given: Option<TensorId>,
+        threads: usize,
+    ) -> (Vec<Option<TensorId>>, Runner) {
         let count = self.links[0].1.output(0).shape.element_count();
         let (mut inputs, mut previous, mut links) = (Vec::new(), None, Vec::new());
-        for (_, node, local) in self.links {
-            let shape = node.output(0).shape;
-            let operands = std::array::from_fn(|port| {
+        let (nodes, mut next): (Vec<_>, _) = (self.links.iter().map(|link| link.1).collect(), 0);
+        for (first, (_, _, local)) in self.links.into_iter().enumerate() {
+            if first < next {
+                continue;
+            }
+            let alone = Idiom { len: 1, ports: std::array::from_fn(|port| (0, port)), local };
+            let Idiom { len, ports, local } = idioms::recognise(simd, &nodes[first..]).unwrap_or(alone);
+            next = first + len;
+            let operands = ports.map(|(place, port)| {
+                let (node, shape) = (nodes[first + place], nodes[first + place].output(0).shape);
                 let Some(&Some(id)) = node.node().inputs.get(port) else { return Operand::Absent };
                 if previous == Some(id) {
                     return Operand::Previous;
@@ -99,8 +113,8 @@ impl<'a> Chain<'a> {
                     size => Operand::Spread { input, size, view: View::broadcast(info.shape, shape), repeats: false },
                 }
             });
-            previous = Some(node.node().outputs[0]);
-            links.push(Link { local, operands, size: node.output(0).data_type().size() });
+            previous = Some(nodes[next - 1].node().outputs[0]);
+            links.push(Link { local, operands, size: nodes[next - 1].output(0).data_type().size() });
         }
         (inputs, Runner::new(links, count, threads))
     }

@@ -4,6 +4,7 @@ mod binary;
 mod chain;
 mod convert;
 pub(crate) mod fold;
+mod idioms;
 mod linear;
 mod local;
 mod maps;

@@ -12,6 +12,7 @@ use super::filters::choose_unit;
 use super::{Context, Fused};
 use crate::elementwise::Chain;
 use crate::kernels::Kernels;
+use crate::simd::Simd;
 
 /// Of one head's keys, or of its values. Every block of queries reads them all, so they must stay in some cache.
 const MOST_WEIGHTS: usize = 1 << 19;
@@ -68,7 +69,7 @@ impl<'a> Attention<'a> {
         self.scores.nodes.iter().chain(&self.mixing.nodes).copied().chain(self.chain.nodes()).chain(transposes)
     }
 
-    pub(crate) fn into_step(self, context: &Context<'_>) -> Step {
+    pub(crate) fn into_step<S: Simd>(self, simd: S, context: &Context<'_>) -> Step {
         let mut nodes: Vec<_> = self.nodes().collect();
         nodes.sort_unstable();
         let (first, second, mut ids) =
@@ -92,7 +93,7 @@ impl<'a> Attention<'a> {
             }
         }
 
-        let (further, chain) = self.chain.into_runner(Some(self.scores.output), context.threads);
+        let (further, chain) = self.chain.into_runner(simd, Some(self.scores.output), context.threads);
         let inputs = ids[..3].iter().copied().map(Some).chain([self.scores.residual]).chain(further).collect();
         let heads = Heads::new(context, operands, self.scores.fusion.clamp, chain);
         Step::new("Attention", nodes, inputs, vec![ids[3]], Box::new(heads))
