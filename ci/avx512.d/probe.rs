@@ -40,6 +40,13 @@ fn check_instructions() {
     let e = f32::EPSILON;
     let fused = _mm512_fmadd_ps(splat(1.0 + e), splat(1.0 - e), splat(-1.0));
 
+    let mut edge = 1u16;
+    // SAFETY: it only shifts a register. The compiler would turn the intrinsics into something else.
+    unsafe {
+        std::arch::asm!("kshiftlw {0}, {0}, 15", "kshiftrw {0}, {0}, 15", inout(kreg) edge, options(pure, nomem));
+    }
+    assert_eq!(edge, 1);
+
     // SAFETY: each vector becomes an array of plain numbers of the same size.
     unsafe {
         assert_eq!(
