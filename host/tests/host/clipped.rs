@@ -38,13 +38,52 @@ fn images(info: &TensorInfo, is_centred: bool) -> [Tensor; 5] {
 #[test]
 fn clipped_pairs_lose_nothing_after_a_relu() {
     let elements = [int8(0.05, -128), int8(0.05, -90), ElementType::quantized(DataType::U8, 0.05, 20)];
-    check(elements, [128, 131, 1028, 130, 141], false);
+    check(elements, [128, 131, 1028, 130, 141, 36], false);
 }
 
 #[test]
 fn clipped_pairs_lose_nothing_around_zero() {
     let elements = [int8(0.05, 0), int8(0.05, -77), ElementType::quantized(DataType::U8, 0.05, 150)];
-    check(elements, [128, 132, 1028, 136, 140], true);
+    check(elements, [128, 132, 1028, 136, 140, 28], true);
+}
+
+/// Small inputs are summed in 16 bits for several steps. The others here fill one lane of those sums with every value in turn,
+/// and meet weights of every size, so that some sums lie just on each side of overflowing.
+#[test]
+fn short_sums_never_overflow() {
+    for ((depth, filters), zero_point) in
+        [(128, 64), (224, 72), (420, 90)].into_iter().flat_map(|own| [(own, -128), (own, 0)])
+    {
+        let info = TensorInfo::new(int8(1.0, zero_point), [4096, depth]);
+        let weight = |index: usize| {
+            let (filter, pair) = (index / depth, index % depth % 32 / 2);
+            let size =
+                if filter % 16 == pair { 128 - 3 * (pair + index % depth / 64) as i32 } else { index as i32 * 7 % 19 };
+            (if (filter / 16 + pair) % 3 == 0 || filter < 32 { -size } else { size.min(127) }) as u8
+        };
+        let mut b = GraphBuilder::new();
+        let x = b.input(info.clone()).unwrap();
+        let taps = Constant::new((0..filters * depth).map(weight).collect::<Vec<_>>());
+        let taps = b.constant(TensorInfo::new(int8(1.0 / 4096.0, 0), [filters, depth]), taps).unwrap();
+        let op = Op::FullyConnected { rounding: Rounding::Double, hybrid: Hybrid::Off, clamp: Bounds::NONE };
+        let y = b.add_as(op, [x, taps], int8(1.0, 0)).unwrap();
+        let graph = b.finish([y]).unwrap();
+        // The more noise, the fewer steps are summed.
+        for noise in [4, 40, 70, 100] {
+            let mut input = sample(&info, 0);
+            for (index, x) in input.bytes_mut().iter_mut().enumerate() {
+                let (row, pair) = (index / depth, index % depth % 32 / 2);
+                let small = if zero_point == 0 { (*x % noise).wrapping_sub(noise / 2) } else { (*x % noise) ^ 0x80 };
+                *x = if pair == row % 16 && index % 2 <= (row / 16 + usize::from(noise)) % 3 {
+                    (row / 16) as u8
+                } else {
+                    small
+                };
+            }
+            let kernels = check_cpu_acc(&graph, &[input], &format!("{info} with noise of {noise}"));
+            assert!(kernels[0][0].contains("clipped pairs"), "{kernels:?}");
+        }
+    }
 }
 
 /// Raw sums, as of dynamic quantization, whose inputs gather around any value.
@@ -75,7 +114,7 @@ fn centred_pairs_lose_nothing() {
     }
 }
 
-fn check(elements: [ElementType; 3], channels: [usize; 5], is_centred: bool) {
+fn check(elements: [ElementType; 3], channels: [usize; 6], is_centred: bool) {
     let halving = Window { stride: 2, pad_before: 1, pad_after: 1, ..Window::new(3) };
     let layers = [
         ([1, 13, 17, channels[0]], 64, Window::new(1)),
@@ -83,6 +122,7 @@ fn check(elements: [ElementType; 3], channels: [usize; 5], is_centred: bool) {
         ([1, 7, 7, channels[2]], 152, Window::new(1)),
         ([1, 11, 9, channels[3]], 72, halving),
         ([2, 6, 7, channels[4]], 65, Window { dilation: 2, ..Window::new(2) }),
+        ([1, 31, 29, channels[5]], 88, Window::new(1)),
     ];
     for element in elements {
         for (shape, filters, window) in layers {

@@ -125,6 +125,19 @@ pub trait Simd: Copy + Send + Sync + 'static {
     /// [`mode::DOUBLE`] only narrowing reads the result, which may therefore have another origin.
     fn scale<const MODE: u8>(self, x: Self::Vector, scaler: &Self::Scaler) -> Self::Vector;
 
+    /// Adds the constant with which [`scale`](Self::scale) begins in [`mode::POSITIVE`], if it has one. That can be done before the
+    /// other terms of a sum.
+    #[inline(always)]
+    fn shift(self, x: Self::Vector, _scaler: &Self::Scaler) -> Self::Vector {
+        x
+    }
+
+    /// The rest of [`scale`](Self::scale) in that mode.
+    #[inline(always)]
+    fn scale_shifted(self, x: Self::Vector, scaler: &Self::Scaler) -> Self::Vector {
+        self.scale::<{ mode::POSITIVE }>(x, scaler)
+    }
+
     /// Hints that this address will be read, though not at once.
     fn prefetch(self, address: *const u8);
 }
@@ -244,21 +257,10 @@ pub trait Dot: Copy + Send + Sync + 'static {
         weights: *const Self::Weight,
         len: usize,
     );
-
-    /// Adds what [`accumulate`](Self::accumulate) has left out of a whole run, which it may have taken in several calls.
-    ///
-    /// # Safety
-    /// As for that.
-    #[inline(always)]
-    unsafe fn complete<const ROWS: usize, const VECTORS: usize>(
-        self,
-        _sums: &mut [[Vector<Self>; VECTORS]; ROWS],
-        _rows: [*const Self::Input; ROWS],
-        _weights: *const Self::Weight,
-        _len: usize,
-    ) {
-    }
 }
+
+/// The most steps that a [`SaturatingDot`] adds up in 16 bits.
+pub const MOST_STEPS: usize = 4;
 
 /// A [`Dot`] of four bytes at a time that adds each pair of products in 16 bits. It is exact only if the two inputs of every
 /// pair add up to what their type holds. One side is unsigned: either the inputs, or the weights by their offset.
@@ -269,6 +271,24 @@ pub trait SaturatingDot: Dot<Weight = i8> {
 
     /// Adds the four inputs of each lane to its sum.
     fn add_inputs(self, sums: Vector<Self>, inputs: Vector<Self>) -> Vector<Self>;
+
+    /// Adds clipped inputs to the bulk of each 16 bits, except in the lanes where that would pass a limit, and gives a bit for each
+    /// of those. An unsigned `x` adds `x * min(ceil(x / 2), 127)` to a `u16`. A signed one adds its magnitude to one of two `u8`,
+    /// by its sign. Bulks saturate.
+    fn admit(self, inputs: Vector<Self>, bulk: &mut Vector<Self>, limits: Vector<Self>) -> u32;
+
+    /// As [`accumulate`](Dot::accumulate), for two to [`MOST_STEPS`] vectors of inputs from rows that are `pitch` bytes apart. The
+    /// products of the same pair of each vector are added in 16 bits.
+    ///
+    /// # Safety
+    /// As for that.
+    unsafe fn add_block<const ROWS: usize, const VECTORS: usize>(
+        self,
+        sums: &mut [[Vector<Self>; VECTORS]; ROWS],
+        first_row_and_pitch: (*const Self::Input, usize),
+        weights: *const i8,
+        steps: usize,
+    );
 }
 
 /// A [`Dot`] that has a form without broadcasts, as depthwise convolution needs.

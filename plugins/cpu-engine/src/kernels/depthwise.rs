@@ -53,9 +53,16 @@ impl<D: LaneDot> Depthwise for D {
 
     unsafe fn convolve(&self, rows: &DepthwiseRows<'_>) {
         let (float, words) = const { (size_of::<D::Input>() == 4, size_of::<D::Input>() == 2) };
+        let is_even = rows.window_rows == rows.window[0]
+            && rows.width >= TILE_WIDTH
+            && rows.channels.is_multiple_of(D::Simd::LANES);
         // SAFETY: the caller's promise is the same.
         unsafe {
             match rows.window {
+                [3, 1, 1] if float && is_even => even::<D, 3, 1>(*self, rows),
+                [3, 2, 1] if float && is_even => even::<D, 3, 2>(*self, rows),
+                [5, 1, 1] if float && is_even => even::<D, 5, 1>(*self, rows),
+                [5, 2, 1] if float && is_even => even::<D, 5, 2>(*self, rows),
                 [3, 1, 1] => convolve::<D, 3, 1, 1>(*self, rows),
                 [3, 2, 1] if float => convolve::<D, 3, 2, 1>(*self, rows),
                 [5, 1, 1] if float => convolve::<D, 5, 1, 1>(*self, rows),
@@ -122,6 +129,52 @@ unsafe fn convolve<D: LaneDot, const TAPS: usize, const STRIDE: usize, const DIL
                         channel += lanes;
                     }
                     (first, output) = (first + pixels, output.wrapping_add(pixels * pixel_stride));
+                }
+            }
+        },
+    );
+}
+
+/// For floats with a square window, whole vectors of channels, and the width of a tile or more. Its tiles have no branches, and
+/// the last of a row may overlap the one before.
+#[inline(never)]
+unsafe fn even<D: LaneDot, const TAPS: usize, const STRIDE: usize>(dot: D, rows: &DepthwiseRows<'_>) {
+    let DepthwiseRows { staged, sources, weights, channels, width, output, pixel_stride, clamp, .. } = *rows;
+    dot.enter(
+        #[inline(always)]
+        move || {
+            let (simd, slice) = (dot.simd(), D::Simd::LANES * D::Simd::PANEL);
+            let bounds = [simd.splat(clamp[0].to_bits()), simd.splat(clamp[1].to_bits())];
+            // SAFETY: as for `Depthwise::convolve`.
+            let load = |from: *const u32| unsafe { from.cast::<Vector<D>>().read_unaligned() };
+            for (row, sources) in sources.as_chunks::<TAPS>().0.iter().enumerate() {
+                let mut next = 0;
+                while next < width {
+                    let (first, mut channel) = (next.min(width - TILE_WIDTH), 0);
+                    while channel < channels {
+                        let mut sums = [load(weights.wrapping_add(channel)); TILE_WIDTH];
+                        for (row, source) in sources.iter().enumerate() {
+                            let from = staged.wrapping_add(source + first * STRIDE * slice + channel);
+                            for tap in 0..TAPS {
+                                let weight = load(weights.wrapping_add((1 + row * TAPS + tap) * slice + channel));
+                                for (pixel, sum) in sums.iter_mut().enumerate() {
+                                    *sum = dot.lane_dot(
+                                        *sum,
+                                        load(from.wrapping_add((pixel * STRIDE + tap) * slice)),
+                                        weight,
+                                    );
+                                }
+                            }
+                        }
+                        let mut to = output.wrapping_add((row * width + first) * pixel_stride + channel);
+                        for sum in sums {
+                            // SAFETY: as for `Depthwise::convolve`.
+                            unsafe { to.cast::<Vector<D>>().write_unaligned(simd.clamp_f32(sum, bounds)) };
+                            to = to.wrapping_add(pixel_stride);
+                        }
+                        channel += D::Simd::LANES;
+                    }
+                    next += TILE_WIDTH;
                 }
             }
         },

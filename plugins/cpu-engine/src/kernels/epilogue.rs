@@ -41,6 +41,27 @@ pub(super) struct Tile<'a, S: Simd, const ROWS: usize, const VECTORS: usize> {
 
 impl Epilogue {
     pub(crate) const NONE: Self = Self { residual: null(), clamp: [f32::NEG_INFINITY, f32::INFINITY], rescaling: None };
+
+    /// What a panel's sums start from if they are to be `SHIFTED`, which spares each of them [`Simd::shift`].
+    ///
+    /// # Safety
+    /// The scalers must be valid to read.
+    #[inline(always)]
+    pub(super) unsafe fn shifted<S: Simd, const VECTORS: usize>(
+        &self,
+        simd: S,
+        mut start: [S::Vector; VECTORS],
+    ) -> [S::Vector; VECTORS] {
+        if let Some(Rescaling { scalers, is_uniform, mode: mode::POSITIVE, .. }) = self.rescaling {
+            for (vector, start) in start.iter_mut().enumerate() {
+                // SAFETY: the caller's promise is the same.
+                let scaler =
+                    unsafe { scalers.cast::<S::Scaler>().add(if is_uniform { 0 } else { vector }).read_unaligned() };
+                *start = simd.shift(*start, &scaler);
+            }
+        }
+        start
+    }
 }
 
 /// The `unsafe` methods need the columns at each target to be valid to write, and the epilogue's pointers to read.
@@ -101,11 +122,11 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
     }
 
     #[inline(always)]
-    pub(super) unsafe fn store_integers(self, rescaling: Option<Rescaling>) {
+    pub(super) unsafe fn store_integers<const SHIFTED: bool>(self, rescaling: Option<Rescaling>) {
         const WIDEST: usize = 16;
         if const { S::PANEL > 2 || VECTORS > 2 } {
             // SAFETY: see the block.
-            return unsafe { self.store_columns(rescaling) };
+            return unsafe { self.store_columns::<SHIFTED>(rescaling) };
         }
         // With so few registers, a branch or a call between the rows would send the sums to memory. So all the columns are
         // stored, and those of a short panel go through a spare tile.
@@ -118,7 +139,7 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
         };
         // SAFETY: see the block. The spare tile has room for two vectors of each row.
         unsafe {
-            Tile { output: to, targets: places, columns: width, ..self }.store_columns(rescaling);
+            Tile { output: to, targets: places, columns: width, ..self }.store_columns::<SHIFTED>(rescaling);
             if is_short {
                 for (target, &bytes) in targets.iter().zip(spare.assume_init_ref()) {
                     store_prefix(output.cast::<u8>().add(*target), columns, bytes);
@@ -128,15 +149,19 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
     }
 
     #[inline(always)]
-    unsafe fn store_columns(self, rescaling: Option<Rescaling>) {
+    unsafe fn store_columns<const SHIFTED: bool>(self, rescaling: Option<Rescaling>) {
         // SAFETY: see the block.
         unsafe {
             match rescaling {
-                Some(own @ Rescaling { mode: mode::POSITIVE, .. }) => self.store_bytes::<{ mode::POSITIVE }>(own),
-                Some(own @ Rescaling { mode: mode::DOUBLE, .. }) => self.store_bytes::<{ mode::DOUBLE }>(own),
-                Some(own @ Rescaling { mode: mode::SIGNED, .. }) => self.store_bytes::<{ mode::SIGNED }>(own),
-                Some(own @ Rescaling { mode: mode::AWAY, .. }) if ROWS == 1 => self.store_bytes::<{ mode::AWAY }>(own),
-                Some(own) => self.store_bytes::<{ mode::FLOAT }>(own),
+                Some(own @ Rescaling { mode: mode::POSITIVE, .. }) => {
+                    self.store_bytes::<{ mode::POSITIVE }, SHIFTED>(own)
+                }
+                Some(own @ Rescaling { mode: mode::DOUBLE, .. }) => self.store_bytes::<{ mode::DOUBLE }, false>(own),
+                Some(own @ Rescaling { mode: mode::SIGNED, .. }) => self.store_bytes::<{ mode::SIGNED }, false>(own),
+                Some(own @ Rescaling { mode: mode::AWAY, .. }) if ROWS == 1 => {
+                    self.store_bytes::<{ mode::AWAY }, false>(own)
+                }
+                Some(own) => self.store_bytes::<{ mode::FLOAT }, false>(own),
                 None => {
                     for (sums, target) in self.sums.iter().zip(self.targets) {
                         for (vector, &sum) in sums.iter().enumerate() {
@@ -149,7 +174,10 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
     }
 
     #[inline(always)]
-    unsafe fn store_bytes<const MODE: u8>(mut self, Rescaling { scalers, is_uniform, narrowing, .. }: Rescaling) {
+    unsafe fn store_bytes<const MODE: u8, const SHIFTED: bool>(
+        mut self,
+        Rescaling { scalers, is_uniform, narrowing, .. }: Rescaling,
+    ) {
         // A single row waits for memory, and would notice the scalers.
         let step = usize::from(ROWS > 1 || !is_uniform);
         // SAFETY: see the block.
@@ -158,7 +186,7 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
             macro_rules! scale {
                 ($($vector:literal)+) => { $(if $vector < VECTORS {
                     let scaler = scalers.cast::<S::Scaler>().add($vector * step).read_unaligned();
-                    self.scale::<MODE, $vector>(&scaler);
+                    self.scale::<MODE, SHIFTED, $vector>(&scaler);
                 })+ };
             }
             scale!(0 1 2 3 4 5 6 7);
@@ -177,11 +205,11 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
     }
 
     #[inline(always)]
-    fn scale<const MODE: u8, const VECTOR: usize>(&mut self, scaler: &S::Scaler) {
+    fn scale<const MODE: u8, const SHIFTED: bool, const VECTOR: usize>(&mut self, scaler: &S::Scaler) {
         macro_rules! rows {
             ($($row:literal)+) => { $(if $row < ROWS {
                 let sum = &mut self.sums[const { up_to($row, ROWS) }][const { up_to(VECTOR, VECTORS) }];
-                *sum = self.simd.scale::<MODE>(*sum, scaler);
+                *sum = if SHIFTED { self.simd.scale_shifted(*sum, scaler) } else { self.simd.scale::<MODE>(*sum, scaler) };
             })+ };
         }
         rows!(0 1 2 3 4 5);

@@ -7,6 +7,7 @@
 use std::any::TypeId;
 use std::array;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::ahead::{Ahead, LINE};
 use super::epilogue::{Epilogue, Tile};
@@ -14,6 +15,7 @@ use crate::simd::{Dot, Simd, Vector};
 
 /// The rows of a whole tile.
 pub(crate) const TILE_ROWS: usize = 6;
+pub(super) const SHORT_ROWS: usize = TILE_ROWS - 1;
 /// The vectors of a panel for a single row, which needs as many independent sums to keep the multipliers busy.
 pub(crate) const WIDE_PANEL: usize = 8;
 
@@ -45,6 +47,8 @@ pub struct Layout {
     pub takes_least_weight: bool,
     /// As [`Dot::WEIGHT_OFFSET`].
     pub weight_offset: u8,
+    /// Whether a single row's wide panels are packed as several narrow ones.
+    pub is_stranded: bool,
 }
 
 impl Layout {
@@ -104,6 +108,11 @@ pub trait MatrixUnit: Gemm {
     /// The room that so many rows take, if all the runs of one have `row_bytes`.
     fn gathered_bytes(&self, rows: usize, row_bytes: usize) -> usize;
 
+    /// A unit that is quicker with these packed panels, and right only with them. Their filters have `row_bytes` each.
+    fn for_weights(&self, _panels: &[&[u8]], _row_bytes: usize) -> Option<Arc<dyn MatrixUnit>> {
+        None
+    }
+
     /// Copies the rows to `target`.
     ///
     /// # Safety
@@ -123,6 +132,7 @@ impl<D: Dot> Gemm for D {
             step: D::STEP,
             takes_least_weight: D::TAKES_LEAST_WEIGHT,
             weight_offset: D::WEIGHT_OFFSET,
+            is_stranded: false,
         }
     }
 
@@ -141,26 +151,31 @@ impl<D: Dot> Gemm for D {
     }
 }
 
+/// The rows that go in whole tiles, so that short ones can take the rest.
+pub(super) fn long_rows(count: usize) -> usize {
+    count.saturating_sub((count.next_multiple_of(TILE_ROWS) - count) * SHORT_ROWS)
+}
+
 /// Covers the rows with tiles of six and of five. Where that cannot be exact, the last tile repeats its last row.
 unsafe fn panel<D: Dot, const VECTORS: usize>(dot: D, tiles: &Tiles<'_>) {
-    const SHORT: usize = TILE_ROWS - 1;
     let count = tiles.sources.len();
-    let in_long_tiles = count.saturating_sub((count.next_multiple_of(TILE_ROWS) - count) * SHORT);
-    let in_whole_tiles = count - (count - in_long_tiles) % SHORT;
+    let in_long_tiles = long_rows(count);
+    let in_whole_tiles = count - (count - in_long_tiles) % SHORT_ROWS;
     // SAFETY: as for `multiply`.
     unsafe {
         if count <= 2 {
             return rows::<D, 1, VECTORS>(dot, tiles, 0..count);
         }
         rows::<D, TILE_ROWS, VECTORS>(dot, tiles, 0..in_long_tiles);
-        rows::<D, SHORT, VECTORS>(dot, tiles, in_long_tiles..in_whole_tiles);
+        rows::<D, SHORT_ROWS, VECTORS>(dot, tiles, in_long_tiles..in_whole_tiles);
         if in_whole_tiles < count {
-            let [sources, targets] = [tiles.sources, tiles.targets]
-                .map(|offsets| array::from_fn::<_, SHORT, _>(|row| offsets[(in_whole_tiles + row).min(count - 1)]));
-            rows::<D, SHORT, VECTORS>(
+            let [sources, targets] = [tiles.sources, tiles.targets].map(|offsets| {
+                array::from_fn::<_, SHORT_ROWS, _>(|row| offsets[(in_whole_tiles + row).min(count - 1)])
+            });
+            rows::<D, SHORT_ROWS, VECTORS>(
                 dot,
                 &Tiles { sources: &sources, targets: &targets, ahead: Ahead::NONE, ..*tiles },
-                0..SHORT,
+                0..SHORT_ROWS,
             );
         }
     }
@@ -212,6 +227,8 @@ unsafe fn plain_rows<D: Dot, const ROWS: usize, const VECTORS: usize, const RUNS
             // Unrolled, a tile that takes nearly all the registers would have a sum kept in memory.
             let is_tight = size_of::<D::Input>() == 4 && VECTORS == 2 && D::Simd::PANEL == 2;
             let run_len = if RUNS == 1 || is_tight { run_len } else { first_run_len::<D>() };
+            // SAFETY: as for `multiply`.
+            let start = unsafe { epilogue.shifted(dot.simd(), start.cast::<[Vector<D>; VECTORS]>().read_unaligned()) };
             let columns = if RUNS == 1 && size_of::<D::Input>() == 4 { VECTORS * D::Simd::LANES } else { columns };
             for (sources, targets) in sources.iter().zip(targets) {
                 if size_of::<D::Input>() == 4 {
@@ -220,17 +237,19 @@ unsafe fn plain_rows<D: Dot, const ROWS: usize, const VECTORS: usize, const RUNS
                 // SAFETY: as for `multiply`. `rows` saw that the runs have this length, which is one or more whole steps.
                 unsafe {
                     std::hint::assert_unchecked(run_len >= D::STEP);
-                    let mut sums = [start.cast::<[Vector<D>; VECTORS]>().read_unaligned(); ROWS];
+                    let mut sums = [start; ROWS];
                     dot.rearrange(&mut sums);
                     for (run, input) in inputs.into_iter().enumerate() {
                         let weights = weights.cast::<D::Weight>().add(run * run_len * VECTORS * D::Simd::LANES);
                         let rows = array::from_fn(|row| input.add(sources[row]));
                         dot.accumulate(&mut sums, rows, weights, run_len);
-                        dot.complete(&mut sums, rows, weights, run_len);
                     }
                     dot.rearrange(&mut sums);
                     let tile = Tile { simd: dot.simd(), sums, output, targets, columns };
-                    store::<D, ROWS, VECTORS>(tile, Epilogue { residual: std::ptr::null(), ..epilogue });
+                    match size_of::<D::Input>() {
+                        4 => tile.store_floats(Epilogue { residual: std::ptr::null(), ..epilogue }),
+                        _ => tile.store_integers::<true>(epilogue.rescaling),
+                    }
                 }
             }
         },
@@ -288,8 +307,6 @@ unsafe fn any_rows<D: Dot, const ROWS: usize, const VECTORS: usize>(dot: D, tile
                             dot.accumulate(&mut sums, array::from_fn(|row| from.add(sources[row])), weights, len);
                             (weights, from, left) = (weights.add(len * width), from.add(len), left - len);
                         }
-                        let rows = array::from_fn(|row| input.cast::<D::Input>().wrapping_add(run + sources[row]));
-                        dot.complete(&mut sums, rows, weights.wrapping_sub(run_len * width), run_len);
                     }
                     dot.rearrange(&mut sums);
                     store::<D, ROWS, VECTORS>(Tile { simd, sums, output, targets, columns }, epilogue);
@@ -306,6 +323,10 @@ pub(super) unsafe fn store<D: Dot, const ROWS: usize, const VECTORS: usize>(
 ) {
     // SAFETY: as for `multiply`.
     unsafe {
-        if size_of::<D::Input>() == 4 { tile.store_floats(epilogue) } else { tile.store_integers(epilogue.rescaling) }
+        if size_of::<D::Input>() == 4 {
+            tile.store_floats(epilogue)
+        } else {
+            tile.store_integers::<false>(epilogue.rescaling)
+        }
     }
 }

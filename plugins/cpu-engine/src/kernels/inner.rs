@@ -29,6 +29,7 @@ impl<S: Simd> Gemm for Inner<S> {
             step: 1,
             takes_least_weight: true,
             weight_offset: 0,
+            is_stranded: false,
         }
     }
 

@@ -2,7 +2,6 @@
 //! compiled only once for all instruction sets.
 
 mod ahead;
-mod centred;
 mod clipped;
 mod depthwise;
 mod epilogue;
@@ -14,6 +13,7 @@ mod paired;
 mod requantize;
 mod sliding;
 mod stage;
+mod stranded;
 mod transforms;
 mod transpose;
 mod wide;
@@ -21,9 +21,8 @@ mod wide;
 use std::sync::Arc;
 
 pub use ahead::Ahead;
-use centred::Centred;
-use clipped::Clipped;
 pub(crate) use clipped::MOST_CLIPPED_DEPTH;
+use clipped::{Centred, Clipped};
 pub(crate) use depthwise::{Depthwise, DepthwiseRows, TILE_WIDTH};
 pub use epilogue::{Epilogue, Rescaling};
 pub use gemm::{Gemm, Layout, MatrixUnit, Tiles};
@@ -37,6 +36,8 @@ pub(crate) use requantize::Requantize;
 use sliding::Slider;
 pub(crate) use sliding::{MOST_TAPS, Sliding, SlidingRow};
 pub(crate) use stage::{Stage, interleave};
+pub(crate) use stranded::STRAND;
+use stranded::Stranded;
 pub(crate) use transforms::{Form, Patch, Tile, Transforms};
 pub(crate) use transpose::transpose;
 pub(crate) use wide::{Narrow, Rows, Wide};
@@ -64,6 +65,8 @@ pub struct Kernels {
     pub(crate) centred: Option<Arc<dyn MatrixUnit>>,
     /// Each takes the products with few filters of the kernel above that has the same types.
     pub(crate) paired: Vec<Arc<dyn Gemm>>,
+    /// Each takes a single row's large products of the kernel above that has the same types.
+    pub(crate) stranded: Vec<Arc<dyn Gemm>>,
     /// For floats, with fewer filters still.
     pub(crate) inner: Option<Arc<dyn Gemm>>,
     /// Each takes the larger products of the kernel above that has the same types.
@@ -100,6 +103,7 @@ impl Kernels {
             clipped: Vec::new(),
             centred: None,
             paired: Vec::new(),
+            stranded: Vec::new(),
             inner: None,
             units: Vec::new(),
             float_depthwise: Arc::new(float),
@@ -132,13 +136,20 @@ impl Kernels {
         unsigned: impl SaturatingDot<Input = u8>,
         signed: impl SaturatingDot<Input = i8>,
     ) -> Self {
-        let clipped: Vec<Arc<dyn MatrixUnit>> = vec![Arc::new(Clipped(unsigned)), Arc::new(Clipped(signed))];
-        Self { clipped, centred: Some(Arc::new(Centred(signed))), ..self }
+        let clipped: Vec<Arc<dyn MatrixUnit>> = vec![Arc::new(Clipped::new(unsigned)), Arc::new(Clipped::new(signed))];
+        Self { clipped, centred: Some(Arc::new(Centred(Clipped::new(signed)))), ..self }
     }
 
     /// Adds a kernel for few filters, for one pair of types.
     pub fn with_paired(mut self, dot: impl PairedDot) -> Self {
         self.paired.push(Arc::new(Paired(dot)));
+        self
+    }
+
+    /// Has a single row read its weights as several streams, for one pair of types. The dot must keep its sums in order, and have
+    /// steps of whole groups.
+    pub fn with_strands(mut self, dot: impl Dot) -> Self {
+        self.stranded.push(Arc::new(Stranded(dot)));
         self
     }
 

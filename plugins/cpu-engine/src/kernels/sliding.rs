@@ -2,6 +2,8 @@
 //!
 //! It walks along a row with one slice of channels. Each column of the window's rows is loaded once, and is added to
 //! all the outputs that read it; those are held in registers until they are complete.
+//!
+//! Where a lane holds two taps, the window's last row has no row to pair with. Each even column of it pairs with the one before.
 #![allow(unsafe_code)]
 
 use super::{Gemm, Layout};
@@ -124,6 +126,8 @@ unsafe fn slide<D: ChannelDot<N>, const N: usize, const TAPS: usize, const STRID
     dot.enter(
         #[inline(always)]
         move || {
+            // A copy of its own, which no store can reach.
+            let row = { row };
             let (slice, size) = (N * D::Simd::LANES, if N == 1 { 4 } else { 1 });
             let scalers = if N == 1 { 0 } else { N * size_of::<<D::Simd as Simd>::Scaler>() };
             let slice_bytes = (1 + TAPS.div_ceil(N) * TAPS) * size_of::<[Vector<D>; N]>() + scalers;
@@ -133,6 +137,8 @@ unsafe fn slide<D: ChannelDot<N>, const N: usize, const TAPS: usize, const STRID
                     dot,
                     row: &row,
                     constants,
+                    start: [dot.simd().splat(0); N],
+                    previous: dot.simd().splat(0),
                     held: [[dot.simd().splat(0); N]; 9],
                     mode: if N == 1 { mode::POSITIVE } else { row.modes[index] },
                     count: (row.channels - index * slice).min(slice),
@@ -143,6 +149,10 @@ unsafe fn slide<D: ChannelDot<N>, const N: usize, const TAPS: usize, const STRID
                 };
                 // SAFETY: as for `Sliding::slide`.
                 unsafe {
+                    walk.start = constants.read_unaligned();
+                    for vector in (0..N).filter(|_| N == 2 && row.modes[index] == mode::POSITIVE) {
+                        walk.start[vector] = dot.simd().shift(walk.start[vector], &walk.scaler(vector));
+                    }
                     for (index, weights) in walk.held.iter_mut().enumerate().take(3 * 3usize.div_ceil(N)) {
                         *weights = constants.add(1 + index).read_unaligned();
                     }
@@ -179,6 +189,10 @@ struct Walk<'a, D: ChannelDot<N>, const N: usize, const TAPS: usize> {
     dot: D,
     row: &'a SlidingRow<'a>,
     constants: *const [Vector<D>; N],
+    /// What sums of pairs start from. In `POSITIVE` mode it is shifted.
+    start: [Vector<D>; N],
+    /// The last row's input in the column before.
+    previous: Vector<D>,
     /// The weights of a small window, where they fit in registers.
     held: [[Vector<D>; N]; 9],
     mode: u8,
@@ -202,7 +216,7 @@ impl<D: ChannelDot<N>, const N: usize, const TAPS: usize> Walk<'_, D, N, TAPS> {
         }
         // SAFETY: see the type.
         unsafe {
-            self.sums[0] = self.constants.read_unaligned();
+            self.sums[0] = if N == 2 { self.start } else { self.constants.read_unaligned() };
             self.add_column::<STRIDE, SIGNED, INSIDE>(0);
             if STRIDE == 2 {
                 self.add_column::<STRIDE, SIGNED, INSIDE>(1);
@@ -227,18 +241,27 @@ impl<D: ChannelDot<N>, const N: usize, const TAPS: usize> Walk<'_, D, N, TAPS> {
             }
             groups!(0 1 2 3 4);
         }
-        (self.column, self.offset) = (self.column.wrapping_add(1), self.offset.wrapping_add(self.row.input_step));
+        self.previous = values[TAPS - 1];
+        self.column = self.column.wrapping_add(usize::from(!INSIDE));
+        self.offset = self.offset.wrapping_add(self.row.input_step);
     }
 
-    /// Rows past the window's last repeat it, and have weights of zero.
+    /// In lanes of four, rows past the window's last repeat it, and have weights of zero.
     #[inline(always)]
     unsafe fn add_group<const STRIDE: usize>(&mut self, values: &[Vector<D>; TAPS], group: usize, phase: usize) {
         let mut rows = [values[0]; N];
         for (place, row) in rows.iter_mut().enumerate() {
             *row = values[(group * N + place).min(TAPS - 1)];
         }
+        let pairs_columns = N == 2 && group == TAPS / 2;
+        if pairs_columns {
+            rows[0] = self.previous;
+        }
         let lanes = self.dot.interleave(rows);
         for open in 0..(TAPS - phase).div_ceil(STRIDE) {
+            if pairs_columns && (open * STRIDE + phase) % 2 == 1 {
+                continue;
+            }
             let index = group * TAPS + open * STRIDE + phase;
             let weights = if Self::HOLDS_WEIGHTS {
                 self.held[index]
@@ -256,6 +279,7 @@ impl<D: ChannelDot<N>, const N: usize, const TAPS: usize> Walk<'_, D, N, TAPS> {
     #[inline(always)]
     unsafe fn run<const STRIDE: usize, const SIGNED: bool, const MODE: u8>(&mut self, steps: usize) -> usize {
         let mut left = steps;
+        self.column += steps * STRIDE;
         // SAFETY: see the type.
         unsafe {
             if const { N == 2 && D::Simd::PANEL == 2 } && left > 0 {
@@ -321,17 +345,24 @@ impl<D: ChannelDot<N>, const N: usize, const TAPS: usize> Walk<'_, D, N, TAPS> {
         self.output = self.output.wrapping_add(self.row.output_step);
     }
 
+    #[inline(always)]
+    unsafe fn scaler(&self, vector: usize) -> <D::Simd as Simd>::Scaler {
+        let scalers = self.constants.wrapping_add(1 + TAPS.div_ceil(N) * TAPS).cast::<<D::Simd as Simd>::Scaler>();
+        // SAFETY: see the type.
+        unsafe { scalers.add(vector).read_unaligned() }
+    }
+
     /// Bounds or scales the oldest sums. Floats have no mode.
     #[inline(always)]
     unsafe fn finish<const STRIDE: usize, const MODE: u8>(&self) -> [Vector<D>; N] {
         let (simd, mut sums, [min, max]) = (self.dot.simd(), self.sums[TAPS.div_ceil(STRIDE) - 1], self.row.clamp);
-        let scalers = self.constants.wrapping_add(1 + TAPS.div_ceil(N) * TAPS).cast::<<D::Simd as Simd>::Scaler>();
         // SAFETY: see the type.
         unsafe {
             for (vector, sum) in sums.iter_mut().enumerate() {
                 *sum = match N {
                     1 => simd.clamp_f32(*sum, [simd.splat(min.to_bits()), simd.splat(max.to_bits())]),
-                    _ => simd.scale::<MODE>(*sum, &scalers.add(vector).read_unaligned()),
+                    2 if MODE == mode::POSITIVE => simd.scale_shifted(*sum, &self.scaler(vector)),
+                    _ => simd.scale::<MODE>(*sum, &self.scaler(vector)),
                 };
             }
         }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use armnn_plugin_api::sdk::Result;
 use armnn_plugin_api::{AlignedBuffer, DataType};
 
-use super::Context;
 use super::cache::Packed;
 use super::describe::{Axis, Pass, Product, WeightView};
 use super::finish::starts;
 use super::pack::{Packing, Panel, Totals};
 use super::source::{Source, staged_zero};
 use super::stretch::Stretch;
+use super::{CACHED_BYTES, Context};
 use crate::kernels::{
     Ahead, Epilogue, Gemm, INNER_FILTERS, Kernels, Layout, MOST_CLIPPED_DEPTH, MatrixUnit, TILE_ROWS, Tiles,
 };
@@ -99,6 +99,13 @@ pub(super) fn choose_narrow<'a>(kernels: &'a Kernels, product: &Product<'_>, pas
     kernels.paired.iter().find(|gemm| suits && types(gemm.layout()) == types(layout))
 }
 
+/// The kernel that streams a single row's weights, if they are too many for the core's own caches.
+fn choose_stranded<'a>(kernels: &'a Kernels, product: &Product<'_>, pixels: usize) -> Option<&'a Arc<dyn Gemm>> {
+    let ((info, data), layout) = (product.weights(), choose_gemm(kernels, product, pixels).layout());
+    let suits = pixels == 1 && data.is_some() && !product.is_wide() && info.byte_size() > CACHED_BYTES;
+    kernels.stranded.iter().find(|gemm| suits && types(gemm.layout()) == types(layout))
+}
+
 /// The taps whose inputs lie together.
 fn run_taps(pass: &Pass) -> usize {
     // The rows of a signal are single pixels.
@@ -123,11 +130,14 @@ fn choose_clipped<'a>(
     if product.source().0.size() != 1 || !has_weights || !fits || pixels < 4 || view.filters < 64 {
         return None;
     }
+    // Whole rows that follow one another are gathered in one go, so they may be shorter.
+    let is_dense = pass.axes.iter().all(|axis| *axis == Axis::plain(axis.input)) && view.depth.is_multiple_of(4);
+    let [least_signed, least_unsigned] = if is_dense { [24, 32] } else { [64, 128] };
     // With an offset, no weight can pad a run.
-    let is_deep = |layout: Layout| view.depth >= 64 && view.depth.is_multiple_of(layout.step);
+    let is_deep = |layout: Layout| view.depth >= least_signed && view.depth.is_multiple_of(layout.step);
     let is_small = |layout: Layout| match layout.unsigned_input {
         // A low zero point is the mark of a ReLU or its like.
-        true => staged_zero(layout, product.source()) < 48 && view.depth >= 128,
+        true => staged_zero(layout, product.source()) < 48 && view.depth >= least_unsigned,
         // Otherwise most values are near the middle.
         false => staged_zero(layout, product.source()).abs() <= 80 && is_deep(layout),
     };
@@ -158,9 +168,10 @@ impl Filters {
         let unit = clipped.or_else(|| choose_unit(kernels, product, pass, pixels)).cloned();
         let gemm = match &unit {
             Some(unit) => unit.clone(),
-            None => {
-                choose_narrow(kernels, product, pass).unwrap_or_else(|| choose_gemm(kernels, product, pixels)).clone()
-            }
+            None => choose_narrow(kernels, product, pass)
+                .or_else(|| choose_stranded(kernels, product, pixels))
+                .unwrap_or_else(|| choose_gemm(kernels, product, pixels))
+                .clone(),
         };
         let [rows, columns] = pass.axes;
         let run_taps = run_taps(pass);
@@ -176,6 +187,10 @@ impl Filters {
         };
 
         let constant = data.map(|data| context.packed(&packing, info, data)).transpose()?;
+        let unit = unit.map(|unit| {
+            let fitted = |packed: &Arc<Packed>| unit.for_weights(&packing.split(&packed.bytes), packing.filter_bytes());
+            constant.as_ref().and_then(fitted).unwrap_or(unit)
+        });
         let at_most = || vec![[0, 255 * (view.taps.len() * view.depth) as i64]; view.filters];
         let totals = constant.as_ref().map_or_else(at_most, |packed| packed.totals.clone());
         let starts = starts(product, &totals, source.offset);

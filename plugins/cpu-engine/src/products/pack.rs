@@ -7,7 +7,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::describe::WeightView;
 use super::within;
-use crate::kernels::{Layout, Stage, WIDE_PANEL};
+use crate::kernels::{Layout, STRAND, Stage, WIDE_PANEL};
 
 /// The filters that a kernel takes at once.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -81,8 +81,27 @@ impl Packing {
         within(weights, (panel.slot + panel.width) * filter_bytes, panel.width * filter_bytes)
     }
 
+    /// The packed weights of each panel.
+    pub(super) fn split<'a>(&self, weights: &'a [u8]) -> Vec<&'a [u8]> {
+        let filter_bytes = self.filter_bytes();
+        self.panels.iter().map(|panel| &weights[panel.slot * filter_bytes..][..panel.width * filter_bytes]).collect()
+    }
+
     pub(super) fn bytes(&self) -> usize {
         self.panels.last().map_or(0, |last| last.slot + last.width) * self.filter_bytes()
+    }
+
+    /// The panels in the order of their weights, with the wide ones in strands if the layout has those.
+    fn strands(&self) -> Vec<Panel> {
+        let Layout { lanes, is_stranded, .. } = self.layout;
+        let split = |panel: &Panel| {
+            let width = if is_stranded && panel.width == WIDE_PANEL * lanes { STRAND * lanes } else { panel.width };
+            let Panel { filters: Range { start, end }, slot, group, .. } = *panel;
+            let strand =
+                move |at| Panel { filters: start + at..end.min(start + at + width), width, slot: slot + at, group };
+            (0..panel.width).step_by(width).map(strand)
+        };
+        self.panels.iter().flat_map(split).collect()
     }
 
     /// Integer weights are centred, and become real numbers for a float kernel.
@@ -126,7 +145,7 @@ impl Packing {
     /// As [`arrange`](Self::arrange), for floats whose filters lie along the depth.
     fn transpose(&self, stage: &dyn Stage, source: &[u32], mut target: &mut [u32]) {
         let WeightView { filter_stride, ref taps, depth, .. } = self.view;
-        for (panel, start) in self.panels.iter().flat_map(|panel| taps.iter().map(move |start| (panel, start))) {
+        for (panel, start) in self.strands().iter().flat_map(|panel| taps.iter().map(move |start| (panel, start))) {
             let block;
             (block, target) = target.split_at_mut(panel.width * depth);
             if panel.filters.len() < panel.width {
@@ -140,7 +159,7 @@ impl Packing {
     /// As [`arrange`](Self::arrange), for a matrix of floats that has a filter in each column.
     fn copy_rows(&self, source: &[u32], target: &mut [u32]) {
         let WeightView { depth, depth_stride, .. } = self.view;
-        for panel in &self.panels {
+        for panel in self.strands() {
             let block = &mut target[panel.slot * depth..][..panel.width * depth];
             if panel.filters.len() < panel.width {
                 block.fill(0);
@@ -156,7 +175,8 @@ impl Packing {
         let WeightView { filter_stride, ref taps, depth, depth_stride, .. } = self.view;
         let (group, run_len) = (self.layout.group, self.run_weights());
         let mut rest = target;
-        for (panel, run) in self.panels.iter().flat_map(|panel| taps.chunks(self.run_taps).map(move |run| (panel, run)))
+        for (panel, run) in
+            self.strands().iter().flat_map(|panel| taps.chunks(self.run_taps).map(move |run| (panel, run)))
         {
             let block;
             (block, rest) = rest.split_at_mut(panel.width * run_len);

@@ -167,7 +167,7 @@ fn walks(across: Axis, pixel_bytes: usize, slices_share_lines: bool) -> Vec<(usi
     (0..across.dilation.min(across.output)).flat_map(of_phase).collect()
 }
 
-/// Appends a slice's weights. A lane holds those of several rows.
+/// Appends a slice's weights. A lane holds those of several rows, or else of two columns of the last.
 fn pack_weights(
     product: &Product<'_>,
     kernel: &dyn kernels::Sliding,
@@ -180,10 +180,14 @@ fn pack_weights(
     let (group, slice_bytes) = (4 / size, 4 * filters.len());
     target.resize(start + taps.div_ceil(group) * taps * slice_bytes, 0);
     for (row, column) in (0..taps).flat_map(|row| (0..taps).map(move |column| (row, column))) {
-        let vectors = &mut target[start + (row / group * taps + column) * slice_bytes..];
+        let (at, part) = match group == 2 && row == taps - 1 {
+            true => (column.next_multiple_of(2), 1 - column % 2),
+            false => (column, row % group),
+        };
+        let vectors = &mut target[start + (row / group * taps + at) * slice_bytes..];
         for (lane, &filter) in filters.iter().enumerate() {
             let bits = [weight_of(row * taps + column, filter)];
-            vectors[size * place(lane, row % group, group, planar_lanes)..][..size]
+            vectors[size * place(lane, part, group, planar_lanes)..][..size]
                 .copy_from_slice(&cast_slice(&bits)[..size]);
         }
     }

@@ -256,11 +256,27 @@ impl Winograd {
         first + part.start..first + part.end
     }
 
+    /// The number, sources and targets of a block's tiles that need a position. The last row and column of positions, which are
+    /// bits 1 and 0 of `edges`, reach only the last row and column of a tile, and those may lie outside the output.
+    fn tiles_that_need(&self, edges: usize, block: &Range<usize>, height: usize) -> (usize, [[usize; MOST_TILES]; 2]) {
+        let (tile, columns) = (self.form.tile(), self.source.axes[1].output);
+        let end = if edges & 2 == 0 { block.end } else { block.end.min(height / tile * columns) };
+        let whole_columns = if edges & 1 == 0 { columns } else { self.axes[1].output / tile };
+        let (mut count, mut offsets) = (0, [[0; MOST_TILES]; 2]);
+        for (own, column) in
+            (0..end.saturating_sub(block.start)).zip((block.start % columns..columns).chain((0..columns).cycle()))
+        {
+            (offsets[0][count], offsets[1][count]) = (self.sources[own], self.targets[own]);
+            count += usize::from(column < whole_columns);
+        }
+        (count, offsets)
+    }
+
     /// Takes a block of a band's patches to the sums of some panels at each position. `far` is the band's output, if that
-    /// is to be fetched meanwhile.
+    /// is to be fetched meanwhile. `height` is that of the band's output.
     fn multiply(
         &self,
-        band: &[u8],
+        (band, height): (&[u8], usize),
         block: Range<usize>,
         panels: Range<usize>,
         slots: &mut [u32],
@@ -281,7 +297,11 @@ impl Winograd {
             unsafe { self.transforms.spread(self.form, &patch) };
         }
         let streams = self.packed.bytes.len() > CACHED_BYTES;
-        for position in 0..(self.form.tile() + 2).pow(2) {
+        let (side, needs) =
+            (self.form.tile() + 2, [0, 1, 2, 3].map(|edges| self.tiles_that_need(edges, &block, height)));
+        for position in 0..side * side {
+            let edges = 2 * usize::from(position / side == side - 1) + usize::from(position % side == side - 1);
+            let (count, [sources, targets]) = &needs[edges];
             let (sums, inputs) = slots[position * slot..].split_at_mut(slot);
             for panel in &self.packing.panels[panels.clone()] {
                 let weights = &self.packed.bytes[position * self.packing.bytes()..];
@@ -289,12 +309,12 @@ impl Winograd {
                 if let Some(output) = far {
                     let (pixels, pitch) = (self.pixels_to_fetch(&block, position), self.output_channels);
                     let (first, tiles) =
-                        (output.wrapping_add(pixels.start * pitch + panel.slot), block.len().div_ceil(TILE_ROWS));
+                        (output.wrapping_add(pixels.start * pitch + panel.slot), count.div_ceil(TILE_ROWS).max(1));
                     ahead = ahead.and_writing(first.cast(), 4 * pitch, pixels.len().div_ceil(tiles));
                 }
                 let tiles = Tiles {
                     input: inputs.as_ptr().cast(),
-                    sources: &self.sources[..patches.len()],
+                    sources: &sources[..*count],
                     runs: &[0],
                     run_len: self.packing.run_len(),
                     weights: weights[panel.slot * filter_bytes..].as_ptr(),
@@ -302,7 +322,7 @@ impl Winograd {
                     columns: panel.width,
                     start: ZEROS.as_ptr(),
                     output: sums[panel.slot..].as_mut_ptr(),
-                    targets: &self.targets,
+                    targets,
                     epilogue: Epilogue::NONE,
                 };
                 // SAFETY: a position has the rows of a whole block, and the weights were packed for these panels.
@@ -361,7 +381,13 @@ impl Winograd {
 
         let blocks = count.div_ceil(self.block);
         for block in (0..blocks).map(|block| share(count, blocks, block)) {
-            self.multiply(band, block.clone(), panels.clone(), slots, self.output_is_far.then_some(start));
+            self.multiply(
+                (band, rows.len()),
+                block.clone(),
+                panels.clone(),
+                slots,
+                self.output_is_far.then_some(start),
+            );
             for (index, target) in block.zip(&self.targets) {
                 let (row, column) = (index / tile_columns * tile, index % tile_columns * tile);
                 let place = (row * width + column) * pitch + columns.start;

@@ -257,6 +257,7 @@ impl<const SIZE: usize> Gemm for OuterProducts<SIZE> {
             group: 4 / SIZE,
             step: 4 / SIZE,
             weight_offset: 0,
+            is_stranded: false,
             takes_least_weight: true,
         }
     }

@@ -7,12 +7,13 @@ use armnn_cpu_engine::simd::{Channel, Narrowing, Simd, mode, store_prefix, store
 use armnn_cpu_engine::{intrinsics, token};
 use bytemuck::cast;
 
-use super::dot::{Byte, BytePairs, PairProducts, WEIGHTS_AHEAD};
+use super::dot::{PairProducts, WEIGHTS_AHEAD};
+use super::saturating::{Byte, BytePairs};
 use super::scaler::{ORIGIN, Scaler, steps_are_clear};
 
 type V = __m256i;
 
-token!(Avx2: is_x86_feature_detected, "avx2" "fma" "f16c");
+token!(Avx2: is_x86_feature_detected, "avx2" "fma" "f16c" "popcnt");
 
 impl Avx2 {
     /// Packs two vectors that were scaled in `MODE`.
@@ -26,6 +27,11 @@ impl Avx2 {
     intrinsics! {
         fn first_lanes(count: usize) -> V {
             _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
+        }
+
+        fn in_one_binade(shifted: V, multiplier: [V; 2], inner: V) -> V {
+            let (real, [coarse, fine]) = (_mm256_cvtepi32_ps(shifted), cast::<_, [__m256; 2]>(multiplier));
+            _mm256_cvttps_epi32(_mm256_fmadd_ps(real, coarse, _mm256_fmadd_ps(real, fine, cast(inner))))
         }
 
         fn upper_halves(x: V, scaler: &Scaler<V>) -> V {
@@ -173,15 +179,24 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    fn shift(self, x: V, scaler: &Scaler<V>) -> V {
+        self.add_i32(x, scaler.extra)
+    }
+
+    #[inline(always)]
+    fn scale_shifted(self, x: V, scaler: &Scaler<V>) -> V {
+        self.in_one_binade(x, scaler.mantissas, scaler.addends[0])
+    }
+
+    #[inline(always)]
     fn scale<const MODE: u8>(self, x: V, scaler: &Scaler<V>) -> V {
         // SAFETY: `self` proves that the processor has these instructions.
         unsafe {
             match MODE {
-                mode::POSITIVE | mode::DOUBLE => {
-                    let ([coarse, fine], [above, below]) = (scaler.mantissas, scaler.addends);
-                    let inner = if MODE == mode::DOUBLE { self.select_negative(x, below, above) } else { above };
-                    let real = cast(_mm256_cvtepi32_ps(_mm256_add_epi32(x, scaler.extra)));
-                    _mm256_cvttps_epi32(cast(self.mul_add_f32(real, coarse, self.mul_add_f32(real, fine, inner))))
+                mode::POSITIVE => self.scale_shifted(self.shift(x, scaler), scaler),
+                mode::DOUBLE => {
+                    let [above, below] = scaler.addends;
+                    self.in_one_binade(self.shift(x, scaler), scaler.mantissas, self.select_negative(x, below, above))
                 }
                 mode::SIGNED => {
                     let below_zero = _mm256_and_si256(_mm256_srai_epi32::<31>(x), scaler.extra);
@@ -287,11 +302,127 @@ tile_loop!(
     ONES
 );
 
+/// A block's loop. Its sums of 16 bits take twelve registers, so those of 32 stay in memory.
+///
+/// # Safety
+/// As for [`BytePairs::add_byte_block`], with two vectors of sums for each of at most six rows.
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn add_byte_block<I: Byte, const ROWS: usize, const STEPS: usize>(
+    sums: *mut V,
+    (first_row, pitch): (*const I, usize),
+    weights: *const i8,
+) {
+    macro_rules! block {
+        ($($row:literal: $address:literal $left:literal $right:literal,)+) => { asm!(
+            ".p2align 5",
+            "2:",
+            ".irp step, 0, 1, 2, 3",
+            r".if \step < {STEPS}",
+            r"vmovdqu ymm12, [{weights} + 512 * \step]",
+            r"vmovdqu ymm13, [{weights} + 512 * \step + 32]",
+            r"prefetcht0 [{weights} + 512 * (\step + {STEPS})]",
+            $(
+                concat!(".if ", $row, " < {ROWS}"),
+                concat!("vpbroadcastd ymm14, dword ptr [", $address, r" + 32 * \step]"),
+                r".if \step == 0",
+                block!($left, $right),
+                ".else",
+                block!("ymm15", "ymm14"),
+                concat!("vpaddw ", $left, ", ", $left, ", ymm15; vpaddw ", $right, ", ", $right, ", ymm14"),
+                ".endif",
+                ".endif",
+            )+
+            ".endif",
+            ".endr",
+            "vmovdqa ymm15, [{ones}]",
+            ".irp sum, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11",
+            r".if \sum < 2 * {ROWS}",
+            r"vpmaddwd ymm\sum, ymm\sum, ymm15",
+            r"vpaddd ymm\sum, ymm\sum, [{sums} + 32 * \sum]",
+            r"vmovdqa [{sums} + 32 * \sum], ymm\sum",
+            ".endif",
+            ".endr",
+            "add {upper}, 4",
+            "add {lower}, 4",
+            "add {weights}, 64",
+            "cmp {weights}, {end}",
+            "jb 2b",
+            sums = in(reg) sums,
+            upper = inout(reg) first_row => _,
+            lower = inout(reg) first_row.wrapping_add(3 * pitch) => _,
+            pitch = in(reg) pitch,
+            weights = inout(reg) weights => _,
+            end = in(reg) weights.wrapping_add(512),
+            ones = in(reg) &ONES,
+            ROWS = const ROWS,
+            STEPS = const STEPS,
+            SIGNED = const I::SIGNED as u8,
+            out("ymm0") _, out("ymm1") _, out("ymm2") _, out("ymm3") _, out("ymm4") _, out("ymm5") _,
+            out("ymm6") _, out("ymm7") _, out("ymm8") _, out("ymm9") _, out("ymm10") _, out("ymm11") _,
+            out("ymm12") _, out("ymm13") _, out("ymm14") _, out("ymm15") _,
+            options(nostack),
+        ) };
+        // The products of the word and of both vectors of weights.
+        ($first:literal, $second:literal) => { concat!(
+            ".if {SIGNED}; vpmaddubsw ", $first, ", ymm12, ymm14; vpmaddubsw ", $second, ", ymm13, ymm14\n",
+            ".else; vpmaddubsw ", $first, ", ymm14, ymm12; vpmaddubsw ", $second, ", ymm14, ymm13; .endif"
+        ) };
+    }
+    // SAFETY: the caller vouches for the rows, the weights and the sums.
+    unsafe {
+        block!(
+            0: "{upper}" "ymm0" "ymm1",
+            1: "{upper} + {pitch}" "ymm2" "ymm3",
+            2: "{upper} + 2 * {pitch}" "ymm4" "ymm5",
+            3: "{lower}" "ymm6" "ymm7",
+            4: "{lower} + {pitch}" "ymm8" "ymm9",
+            5: "{lower} + 2 * {pitch}" "ymm10" "ymm11",
+        );
+    }
+}
+
 impl BytePairs for Avx2 {
     intrinsics! {
-        fn add_byte_pairs(sums: V, unsigned: V, signed: V) -> V {
-            settled(_mm256_add_epi32(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(unsigned, signed), _mm256_set1_epi16(1))))
+        fn byte_pairs(unsigned: V, signed: V) -> V { _mm256_maddubs_epi16(unsigned, signed) }
+        fn add_halves(sums: V, halves: V) -> V { settled(_mm256_add_epi32(sums, _mm256_madd_epi16(halves, _mm256_set1_epi16(1)))) }
+    }
+
+    #[inline(always)]
+    fn admit<I: Byte>(self, inputs: V, bulk: &mut V, limits: V) -> u32 {
+        // SAFETY: `self` proves that the processor has these instructions.
+        unsafe {
+            let (zero, ones) = (_mm256_setzero_si256(), _mm256_set1_epi8(1));
+            let (grown, surplus) = if I::SIGNED {
+                let above = self.byte_pairs(_mm256_max_epi8(inputs, zero), ones);
+                let below = self.byte_pairs(_mm256_abs_epi8(_mm256_min_epi8(inputs, zero)), ones);
+                let grown = _mm256_adds_epu8(*bulk, _mm256_or_si256(above, _mm256_slli_epi16::<8>(below)));
+                (grown, _mm256_subs_epu8(grown, limits))
+            } else {
+                let halves = _mm256_min_epu8(_mm256_avg_epu8(inputs, zero), _mm256_set1_epi8(i8::MAX));
+                let grown = _mm256_adds_epu16(*bulk, self.byte_pairs(inputs, halves));
+                (grown, _mm256_subs_epu16(grown, limits))
+            };
+            let fits = _mm256_cmpeq_epi32(surplus, zero);
+            *bulk = self.select_negative(fits, grown, *bulk);
+            _mm256_movemask_ps(cast(fits)) as u32 ^ 0xFF
         }
+    }
+
+    #[inline(always)]
+    unsafe fn add_byte_block<I: Byte, const ROWS: usize, const VECTORS: usize, const STEPS: usize>(
+        self,
+        sums: &mut [[V; VECTORS]; ROWS],
+        rows: (*const I, usize),
+        weights: *const i8,
+    ) -> bool {
+        // SAFETY: `self` proves the instructions, and the caller's promise is the same.
+        VECTORS == 2
+            && ROWS > 1
+            && unsafe {
+                add_byte_block::<I, ROWS, STEPS>(sums.as_mut_ptr().cast(), rows, weights);
+                true
+            }
     }
 
     /// The second byte becomes the saturated sum of the two, less the first.

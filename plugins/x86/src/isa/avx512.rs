@@ -6,7 +6,8 @@ use armnn_cpu_engine::simd::{Channel, ChannelDot, LookUp, Narrowing, PairedDot, 
 use armnn_cpu_engine::{intrinsics, token};
 use bytemuck::cast;
 
-use super::dot::{Byte, BytePairs, Bytes, Floats, PairProducts};
+use super::dot::{Bytes, Floats, PairProducts};
+use super::saturating::{Byte, BytePairs};
 use super::scaler::{MOST_FLOAT_SHIFT, Scaler};
 
 type V = __m512i;
@@ -370,8 +371,28 @@ pair_products!(Vnni, |sums, a, b| _mm512_dpwssd_epi32(sums, a, b));
 
 impl BytePairs for Avx512 {
     intrinsics! {
-        fn add_byte_pairs(sums: V, unsigned: V, signed: V) -> V {
-            _mm512_add_epi32(sums, _mm512_madd_epi16(_mm512_maddubs_epi16(unsigned, signed), _mm512_set1_epi16(1)))
+        fn byte_pairs(unsigned: V, signed: V) -> V { _mm512_maddubs_epi16(unsigned, signed) }
+        fn add_halves(sums: V, halves: V) -> V { _mm512_add_epi32(sums, _mm512_madd_epi16(halves, _mm512_set1_epi16(1))) }
+    }
+
+    #[inline(always)]
+    fn admit<I: Byte>(self, inputs: V, bulk: &mut V, limits: V) -> u32 {
+        // SAFETY: `self` proves that the processor has these instructions.
+        unsafe {
+            let (zero, ones) = (_mm512_setzero_si512(), _mm512_set1_epi8(1));
+            let (grown, surplus) = if I::SIGNED {
+                let above = self.byte_pairs(_mm512_max_epi8(inputs, zero), ones);
+                let below = self.byte_pairs(_mm512_abs_epi8(_mm512_min_epi8(inputs, zero)), ones);
+                let grown = _mm512_adds_epu8(*bulk, _mm512_or_si512(above, _mm512_slli_epi16::<8>(below)));
+                (grown, _mm512_subs_epu8(grown, limits))
+            } else {
+                let halves = _mm512_min_epu8(_mm512_avg_epu8(inputs, zero), _mm512_set1_epi8(i8::MAX));
+                let grown = _mm512_adds_epu16(*bulk, self.byte_pairs(inputs, halves));
+                (grown, _mm512_subs_epu16(grown, limits))
+            };
+            let refused = _mm512_test_epi32_mask(surplus, surplus);
+            *bulk = _mm512_mask_blend_epi32(refused, grown, *bulk);
+            refused.into()
         }
     }
 

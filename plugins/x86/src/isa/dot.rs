@@ -4,7 +4,7 @@ use std::arch::x86_64::{__cpuid, _MM_HINT_T0, _mm_prefetch};
 use std::marker::PhantomData;
 use std::sync::LazyLock;
 
-use armnn_cpu_engine::simd::{ChannelDot, Dot, LaneDot, Narrowing, SaturatingDot, Simd, Vector};
+use armnn_cpu_engine::simd::{ChannelDot, Dot, LaneDot, Narrowing, Simd, Vector};
 use bytemuck::Pod;
 
 use super::avx512::{Avx512, Vnni};
@@ -65,13 +65,14 @@ const STEPS_AHEAD: usize = 4;
 const LEAST_STREAMED_PANEL: usize = 96 << 10;
 const LINE: usize = 64;
 
-/// Intel's do. AMD's stream faster when they are left alone.
-static PREFETCHERS_STOP_AT_PAGES: LazyLock<bool> = LazyLock::new(|| __cpuid(0).ebx.to_le_bytes() == *b"Genu");
+/// Intel's do, and need help. AMD's stream faster when they are left alone, and faster still with several streams.
+pub(super) static PREFETCHERS_STOP_AT_PAGES: LazyLock<bool> =
+    LazyLock::new(|| __cpuid(0).ebx.to_le_bytes() == *b"Genu");
 
 /// # Safety
 /// As for [`Dot::accumulate`]. `load` reads a vector's worth of weights.
 #[inline(always)]
-unsafe fn broadcast_loop<D: Dot, const ROWS: usize, const VECTORS: usize>(
+pub(super) unsafe fn broadcast_loop<D: Dot, const ROWS: usize, const VECTORS: usize>(
     dot: D,
     sums: &mut [[Vector<D>; VECTORS]; ROWS],
     rows: [*const D::Input; ROWS],
@@ -323,101 +324,5 @@ impl LaneDot for Bytes {
     #[inline(always)]
     fn lane_dot(self, sums: Vector<Self>, inputs: Vector<Self>, weights: Vector<Self>) -> Vector<Self> {
         self.0.add_quads(sums, inputs, weights)
-    }
-}
-
-/// Instructions that multiply pairs of uint8 by pairs of int8, and saturate each sum to int16.
-pub(super) trait BytePairs: Simd {
-    /// Adds two such sums to each lane.
-    fn add_byte_pairs(self, sums: Self::Vector, unsigned: Self::Vector, signed: Self::Vector) -> Self::Vector;
-
-    /// As [`SaturatingDot::clip`].
-    fn clip_pairs<I: Byte>(self, inputs: Self::Vector, centre: i8) -> (Self::Vector, u32);
-
-    /// As [`PairProducts::add_tile`].
-    #[inline(always)]
-    unsafe fn add_byte_tile<I: Byte>(
-        self,
-        _sums: &mut [Self::Vector],
-        _rows: &[*const I],
-        _weights: *const i8,
-        _len: usize,
-    ) -> bool {
-        false
-    }
-}
-
-/// `u8` or `i8`.
-pub(super) trait Byte: Pod + Send + Sync {
-    const SIGNED: bool;
-}
-
-impl Byte for u8 {
-    const SIGNED: bool = false;
-}
-
-impl Byte for i8 {
-    const SIGNED: bool = true;
-}
-
-/// As [`Bytes`] without VNNI, for inputs of type `I`.
-#[derive(Clone, Copy)]
-pub(super) struct SaturatingBytes<S, I>(S, PhantomData<I>);
-
-impl<S, I> SaturatingBytes<S, I> {
-    pub(super) fn new(instructions: S) -> Self {
-        Self(instructions, PhantomData)
-    }
-}
-
-impl<S: BytePairs, I: Byte> Dot for SaturatingBytes<S, I> {
-    type Simd = S;
-    type Input = I;
-    type Weight = i8;
-    const GROUP: usize = 4;
-    const WEIGHT_OFFSET: u8 = if I::SIGNED { 128 } else { 0 };
-
-    #[inline(always)]
-    fn simd(self) -> S {
-        self.0
-    }
-
-    #[inline(always)]
-    unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
-        self,
-        sums: &mut [[S::Vector; VECTORS]; ROWS],
-        rows: [*const I; ROWS],
-        weights: *const i8,
-        len: usize,
-    ) {
-        // SAFETY: the caller's promise is the same.
-        unsafe {
-            if self.0.add_byte_tile(sums.as_flattened_mut(), &rows, weights, len) {
-                return;
-            }
-            let load = |from: *const Self::Weight| from.cast::<S::Vector>().read_unaligned();
-            broadcast_loop(
-                self,
-                sums,
-                rows,
-                (weights, len),
-                load,
-                #[inline(always)]
-                |sum, a, b| if I::SIGNED { self.0.add_byte_pairs(sum, b, a) } else { self.0.add_byte_pairs(sum, a, b) },
-            );
-        }
-    }
-}
-
-impl<S: BytePairs, I: Byte> SaturatingDot for SaturatingBytes<S, I> {
-    #[inline(always)]
-    fn clip(self, inputs: S::Vector, centre: i8) -> (S::Vector, u32) {
-        self.0.clip_pairs::<I>(inputs, centre)
-    }
-
-    #[inline(always)]
-    fn add_inputs(self, sums: S::Vector, inputs: S::Vector) -> S::Vector {
-        let (simd, ones) = (self.0, self.0.splat(0x0101_0101));
-        if I::SIGNED { simd.add_byte_pairs(sums, ones, inputs) } else { simd.add_byte_pairs(sums, inputs, ones) }
     }
 }

@@ -6,13 +6,15 @@
 mod avx2;
 mod avx512;
 mod dot;
+mod saturating;
 mod scaler;
 
 use armnn_cpu_engine::{Kernels, Opened, engine};
 use armnn_plugin_api::sdk::{Host, Options};
 use avx2::Avx2;
 use avx512::{Avx512, Vbmi, Vnni};
-use dot::{BytePairs, Bytes, Floats, PairProducts, SaturatingBytes, Words};
+use dot::{Bytes, Floats, PREFETCHERS_STOP_AT_PAGES, PairProducts, Words};
+use saturating::{BytePairs, SaturatingBytes};
 
 pub(crate) fn avx2(host: &Host, _: &Options) -> Opened {
     Ok(Avx2::detect().map(|simd| engine(simd, without_vnni(simd), host.threads())))
@@ -38,5 +40,7 @@ fn without_vnni(simd: impl PairProducts + BytePairs) -> Kernels {
 }
 
 fn kernels(pairs: impl PairProducts) -> Kernels {
-    Kernels::new(Floats(pairs.simd()), Words::new(pairs), Words::new(pairs)).with_inner_products(pairs.simd())
+    let (floats, compact_words) = (Floats(pairs.simd()), Words::new(pairs));
+    let kernels = Kernels::new(floats, Words::new(pairs), compact_words).with_inner_products(pairs.simd());
+    if *PREFETCHERS_STOP_AT_PAGES { kernels } else { kernels.with_strands(floats).with_strands(compact_words) }
 }

@@ -2,29 +2,35 @@
 //!
 //! The rows are centred on a sample's mean as they are gathered. The centre's share is added back where the sums start: it is
 //! the centre times each filter's total, which is the filter's product with a row of ones.
-#![allow(unsafe_code)]
 
 use std::slice;
+use std::sync::Arc;
 
-use super::ahead::Ahead;
-use super::clipped::{Clipped, MOST_CLIPPED_DEPTH, gather, pitch};
-use super::epilogue::Epilogue;
-use super::gemm::{Gemm, Layout, MatrixUnit, TILE_ROWS, Tiles};
+use super::super::ahead::{Ahead, LINE};
+use super::super::epilogue::Epilogue;
+use super::super::gemm::{Gemm, Layout, MatrixUnit, TILE_ROWS, Tiles};
+use super::{Clipped, Gathered, MOST_CLIPPED_DEPTH};
 use crate::simd::{SaturatingDot, Simd};
 
 /// The most filters of a panel.
 const MOST_COLUMNS: usize = 64;
 
-/// For signed inputs. What is gathered is a row of ones, the last byte of whose room is the centre, and then the rows.
-pub(super) struct Centred<D>(pub(super) D);
+/// For signed inputs. What is gathered is a row of ones, a line that ends with the centre, and then the rows.
+pub(in crate::kernels) struct Centred<D>(pub(in crate::kernels) Clipped<D>);
+
+/// Where the rows start.
+fn first_row(row_bytes: usize) -> usize {
+    Gathered::bytes(1, row_bytes) + LINE
+}
 
 impl<D: SaturatingDot<Input = i8>> Gemm for Centred<D> {
     fn layout(&self) -> Layout {
-        Clipped(self.0).layout()
+        self.0.layout()
     }
 
     unsafe fn multiply(&self, tiles: &Tiles<'_>) {
-        let (pitch, width) = (pitch(tiles.runs.len() * tiles.run_len), tiles.columns.next_multiple_of(D::Simd::LANES));
+        let (first, width) =
+            (first_row(tiles.runs.len() * tiles.run_len), tiles.columns.next_multiple_of(D::Simd::LANES));
         let (zeros, mut totals) = ([0; MOST_COLUMNS], [0u32; MOST_COLUMNS]);
         assert!(width <= MOST_COLUMNS);
         let ones = Tiles {
@@ -38,12 +44,12 @@ impl<D: SaturatingDot<Input = i8>> Gemm for Centred<D> {
         };
         // SAFETY: the caller vouches that `gather` wrote the input, and for the starts. `totals` holds a panel's sums.
         unsafe {
-            Clipped(self.0).multiply(&ones);
-            let centre = tiles.input.add(pitch - 1).cast::<i8>().read();
+            self.0.multiply(&ones);
+            let centre = tiles.input.add(first - 1).cast::<i8>().read();
             for (index, total) in totals[..width].iter_mut().enumerate() {
                 *total = tiles.start.add(index).read_unaligned().wrapping_add(total.wrapping_mul(centre as u32));
             }
-            Clipped(self.0).multiply(&Tiles { input: tiles.input.add(pitch), start: totals.as_ptr(), ..*tiles });
+            self.0.multiply(&Tiles { input: tiles.input.add(first), start: totals.as_ptr(), ..*tiles });
         }
     }
 }
@@ -54,19 +60,23 @@ impl<D: SaturatingDot<Input = i8>> MatrixUnit for Centred<D> {
     }
 
     fn gathered_bytes(&self, rows: usize, row_bytes: usize) -> usize {
-        Clipped(self.0).gathered_bytes(rows.saturating_add(1), row_bytes)
+        Gathered::bytes(rows, row_bytes).saturating_add(first_row(row_bytes))
+    }
+
+    fn for_weights(&self, panels: &[&[u8]], row_bytes: usize) -> Option<Arc<dyn MatrixUnit>> {
+        Some(Arc::new(Self(self.0.with_limits(panels, row_bytes))))
     }
 
     unsafe fn gather(&self, tiles: &Tiles<'_>, target: *mut u8) {
         static ONES: [u8; MOST_CLIPPED_DEPTH] = [1; MOST_CLIPPED_DEPTH];
         let run_len = tiles.runs.len() * tiles.run_len;
         let ones = Tiles { input: ONES[..run_len].as_ptr(), sources: &[0], runs: &[0], run_len, ..*tiles };
-        // SAFETY: the caller's promise is the same. The row of ones lists nothing, so the end of its room is free.
+        // SAFETY: the caller's promise is the same.
         unsafe {
-            let (rows, mut centre) = (target.add(pitch(run_len)), sample_mean(tiles));
-            Clipped(self.0).gather(&ones, target);
-            if !gather::<D, true>(self.0, tiles, rows, centre) {
-                Clipped(self.0).gather(tiles, rows);
+            let (rows, mut centre) = (target.add(first_row(run_len)), sample_mean(tiles));
+            self.0.gather(&ones, target);
+            if !self.0.gather_around::<true>(tiles, rows, centre) {
+                self.0.gather(tiles, rows);
                 centre = 0;
             }
             rows.sub(1).cast::<i8>().write(centre);
