@@ -28,10 +28,13 @@ def litert_reference(model: Path, rng: np.random.Generator) -> tuple[list[Tensor
         sample_input(rng, declared["shape"].tolist(), np.dtype(declared["dtype"]))
         for declared in Interpreter(model_path=str(model)).get_input_details()
     ]
+    return inputs, litert_outputs(model, inputs)
+
+
+def litert_outputs(model: Path, inputs: list[Tensor]) -> list[Tensor]:
     interpreter = litert_interpreter(model, inputs, OpResolverType.BUILTIN_REF)
     interpreter.invoke()
-    outputs = [interpreter.get_tensor(out["index"]) for out in interpreter.get_output_details()]
-    return inputs, outputs
+    return [interpreter.get_tensor(out["index"]) for out in interpreter.get_output_details()]
 
 
 def onnx_reference(model: Path, rng: np.random.Generator) -> tuple[list[Tensor], list[Tensor]]:
