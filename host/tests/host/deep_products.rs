@@ -1,7 +1,8 @@
-//! Products of floats that CpuAcc takes a stretch of their depth at a time.
+//! Deep products, which CpuAcc takes a stretch of their depth at a time, or in strands.
 
 use armnn::ops::BinaryFunction::Add;
-use armnn::{DataType, Graph, GraphBuilder, Tensor, TensorInfo};
+use armnn::ops::{Bounds, Hybrid, Rounding, Window};
+use armnn::{DataType, Graph, GraphBuilder, Op, Tensor, TensorInfo};
 
 use crate::support::*;
 
@@ -29,12 +30,30 @@ fn stretches_add_up() {
 }
 
 #[test]
-fn stretches_keep_the_bits_of_a_product_of_few_pixels() {
-    let [many, few] = [40, 5].map(|pixels| {
+fn stretches_and_strands_keep_the_bits_of_a_product_of_few_pixels() {
+    let [many, few, one] = [40, 5, 1].map(|pixels| {
         let (graph, mut inputs) = graph(&TensorInfo::new(DataType::F32, [1, pixels, 1, 1500]), 1, 70);
         // The samples have too few bits for their sums to round.
         inputs[0].as_mut_slice::<f32>().unwrap().iter_mut().for_each(|value| *value /= 3.0);
         load(&graph, &on(&["CpuAcc"])).run(&inputs.each_ref().map(Tensor::view)).unwrap().remove(0)
     });
-    assert!(many.bytes().starts_with(few.bytes()));
+    assert!(many.bytes().starts_with(few.bytes()) && few.bytes().starts_with(one.bytes()));
+}
+
+/// On some processors, a single pixel reads so many weights in strands.
+#[test]
+fn a_single_pixel_takes_many_weights() {
+    for (size, channels, filters) in [(1, 1031, 300), (2, 301, 256), (3, 130, 263)] {
+        let info = TensorInfo::new(DataType::F32, [2, size, size, channels]);
+        let (floats, inputs) = graph(&info, size, filters);
+        check_cpu_acc(&floats, &inputs, &format!("{info} by {filters}"));
+
+        let (mut b, info) = (GraphBuilder::new(), TensorInfo::new(int8(0.05, 3), [1, size, size, channels]));
+        let x = b.input(info.clone()).unwrap();
+        let taps = weights(&mut b, int8(0.0002, 0), &[filters, size, size, channels]);
+        let (window, rounding) = (vec![Window::new(size); 2], Rounding::Double);
+        let op = Op::Conv { window, groups: 1, rounding, hybrid: Hybrid::Off, clamp: Bounds::NONE };
+        let y = b.add(op, [x, taps]).unwrap();
+        check_cpu_acc(&b.finish([y]).unwrap(), &[sample(&info, 0)], &format!("{info} by {filters}"));
+    }
 }

@@ -16,6 +16,7 @@ mod maps;
 mod memory;
 mod models;
 mod passes;
+mod pools;
 mod random;
 mod runtime;
 mod short_rows;

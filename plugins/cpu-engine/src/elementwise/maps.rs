@@ -31,30 +31,20 @@ pub(crate) fn float_map<S: Simd>(simd: S, function: FloatFunction) -> Option<Map
     use UnaryFunction::*;
     macro_rules! in_place {
         (|$x:ident| $result:expr) => {
-            in_place!(map(), |$x: f32| $result)
+            in_place!(@values => map(values, #[inline(always)] move |$x: f32| $result))
         };
         (powers::$function:ident) => {
-            in_place!(vectors::map(simd), |x: S::Vector| powers::$function(simd, x))
+            in_place!(@values => vectors::map_in_stages::<S, powers::$function>(simd, values))
         };
-        ($($map:ident)::+($($simd:ident)?), |$x:ident: $type:ty| $result:expr) => {
+        (@$values:ident => $work:expr) => {
             Arc::new(move |values: &mut [u8], _| {
-                let values = cast_slice_mut(values);
-                simd.vectorize(
-                    #[inline(always)]
-                    move || {
-                        $($map)::+(
-                            $($simd,)?
-                            values,
-                            #[inline(always)]
-                            move |$x: $type| $result,
-                        )
-                    },
-                );
+                let $values = cast_slice_mut(values);
+                simd.vectorize(#[inline(always)] move || $work);
             })
         };
     }
     Some(match function {
-        FloatFunction::Silu => in_place!(powers::silu),
+        FloatFunction::Silu => in_place!(powers::Silu),
         FloatFunction::Clamp(bounds) => in_place!(|x| clamp(x, bounds)),
         FloatFunction::Prelu(slopes) => per_channel(simd, slopes, |x, slope| x * if x >= 0.0 { 1.0 } else { slope }),
         FloatFunction::Scale(factors) => per_channel(simd, factors, |x, factor| x * factor),
@@ -73,10 +63,10 @@ pub(crate) fn float_map<S: Simd>(simd: S, function: FloatFunction) -> Option<Map
             Sin => in_place!(|x| x.sin()),
             Cos => in_place!(|x| x.cos()),
             Tanh => in_place!(|x| math::tanh(x)),
-            Sigmoid => in_place!(powers::sigmoid),
+            Sigmoid => in_place!(powers::Sigmoid),
             Erf => in_place!(|x| math::erf(x)),
-            Gelu => in_place!(powers::gelu),
-            GeluTanh => in_place!(powers::gelu_tanh),
+            Gelu => in_place!(powers::Gelu),
+            GeluTanh => in_place!(powers::GeluTanh),
             HardSwish => in_place!(|x| x * (clamp(x + 3.0, [0.0, 6.0]) * (1.0 / 6.0))),
             Elu => in_place!(|x| math::elu(x)),
             Softplus => in_place!(|x| math::softplus(x)),

@@ -3,6 +3,7 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
 
+use super::vectors::Staged;
 use crate::simd::Simd;
 
 /// Fits of `2^x` from -1/2 to 1/2, from the highest power down. They are good to about 4e-6 and 2e-7.
@@ -38,52 +39,78 @@ fn polynomial<S: Simd, const N: usize>(simd: S, x: S::Vector, coefficients: [f32
     sum
 }
 
-/// `2^x`. Results that would be subnormal are zero.
+/// `2^x + addend`, from what [`Simd::split_exponent`] made of `x`. Powers that would be subnormal are zero.
+#[inline(always)]
+fn power_plus<S: Simd, const N: usize>(simd: S, (fraction, power): Split<S>, fit: [f32; N], addend: f32) -> S::Vector {
+    simd.scale_add_f32(polynomial(simd, fraction, fit), power, simd.splat_f32(addend))
+}
+
+type Split<S> = (<S as Simd>::Vector, <S as Simd>::Vector);
+
+/// `2^x`.
 #[inline(always)]
 pub(crate) fn exp2<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
-    let (fraction, power) = simd.split_exponent(x);
     // Adding minus zero costs nothing.
-    simd.scale_add_f32(polynomial(simd, fraction, const { moved::<S, _>(FINE) }), power, simd.splat_f32(-0.0))
+    power_plus(simd, simd.split_exponent(x), const { moved::<S, _>(FINE) }, -0.0)
 }
 
-/// `x / (1 + 2^exponent)`, good to about 1e-5.
-#[inline(always)]
-fn gated<S: Simd>(simd: S, x: S::Vector, exponent: S::Vector) -> S::Vector {
-    let (fraction, power) = simd.split_exponent(exponent);
-    let value = polynomial(simd, fraction, const { moved::<S, _>(ROUGH) });
-    simd.div_f32(x, simd.scale_add_f32(value, power, simd.splat_f32(1.0)))
+/// Declares a function by an exponent, the fit and addend of its power, and what is made of that sum.
+macro_rules! staged {
+    ($(#[$doc:meta])* $name:ident: |$simd:ident, $x:ident| $exponent:expr, $fit:ident + $addend:expr, |$sum:ident| $result:expr) => {
+        $(#[$doc])*
+        pub(super) struct $name;
+
+        impl<S: Simd> Staged<S> for $name {
+            type Begun = Split<S>;
+
+            #[inline(always)]
+            fn begin($simd: S, $x: S::Vector) -> Split<S> {
+                $simd.split_exponent($exponent)
+            }
+
+            #[inline(always)]
+            fn go_on(simd: S, split: Split<S>) -> S::Vector {
+                power_plus(simd, split, const { moved::<S, _>($fit) }, $addend)
+            }
+
+            #[inline(always)]
+            #[allow(unused_variables)]
+            fn finish($simd: S, $x: S::Vector, $sum: S::Vector) -> S::Vector {
+                $result
+            }
+        }
+    };
 }
 
-#[inline(always)]
-pub(super) fn sigmoid<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
-    let one = simd.splat_f32(1.0);
-    simd.div_f32(one, simd.add_f32(one, exp2(simd, simd.mul_f32(x, simd.splat_f32(-LOG2_E)))))
-}
+staged!(Sigmoid: |simd, x| simd.mul_f32(x, simd.splat_f32(-LOG2_E)), FINE + 1.0, |sum| simd.div_f32(simd.splat_f32(1.0), sum));
 
-#[inline(always)]
-pub(super) fn silu<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
-    gated(simd, x, simd.mul_f32(x, simd.splat_f32(-LOG2_E)))
-}
+staged!(
+    /// It is good to about 1e-5, as is [`GeluTanh`].
+    Silu: |simd, x| simd.mul_f32(x, simd.splat_f32(-LOG2_E)), ROUGH + 1.0, |sum| simd.div_f32(x, sum)
+);
 
-#[inline(always)]
-pub(super) fn gelu_tanh<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
-    const FACTOR: f32 = -2.0 * LOG2_E * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
-    gated(simd, x, simd.mul_f32(x, polynomial(simd, simd.mul_f32(x, x), [0.044_715 * FACTOR, FACTOR])))
-}
+const TANH_FACTOR: f32 = -2.0 * LOG2_E * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
 
-#[inline(always)]
-pub(super) fn gelu<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
-    // A fit of the binary logarithm of the normal distribution's tail. It falls steadily, to where the power is zero.
-    const FIT: [f32; 8] = [
-        -1.321_133_6e-6,
-        5.139_706_6e-5,
-        -8.543_950_4e-4,
-        0.008_241_497,
-        -0.053_510_822,
-        -0.458_805_68,
-        -1.151_156_4,
-        -1.0,
-    ];
-    let tail = exp2(simd, polynomial(simd, simd.abs_f32(x), FIT));
-    simd.mul_f32(x, simd.select_negative(x, tail, simd.sub_f32(simd.splat_f32(1.0), tail)))
-}
+staged!(
+    GeluTanh: |simd, x| simd.mul_f32(x, polynomial(simd, simd.mul_f32(x, x), [0.044_715 * TANH_FACTOR, TANH_FACTOR])),
+    ROUGH + 1.0,
+    |sum| simd.div_f32(x, sum)
+);
+
+/// A fit of the binary logarithm of the normal distribution's tail. It falls steadily, to where the power is zero.
+const TAIL: [f32; 8] = [
+    -1.321_133_6e-6,
+    5.139_706_6e-5,
+    -8.543_950_4e-4,
+    0.008_241_497,
+    -0.053_510_822,
+    -0.458_805_68,
+    -1.151_156_4,
+    -1.0,
+];
+
+staged!(
+    Gelu: |simd, x| polynomial(simd, simd.abs_f32(x), TAIL),
+    FINE + -0.0,
+    |tail| simd.mul_f32(x, simd.select_negative(x, tail, simd.sub_f32(simd.splat_f32(1.0), tail)))
+);

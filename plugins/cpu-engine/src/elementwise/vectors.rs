@@ -81,3 +81,37 @@ pub(crate) fn map<S: Simd>(simd: S, values: &mut [f32], function: impl Fn(S::Vec
     }
     store(simd, &mut values[last..], ending);
 }
+
+/// A function of each lane that is a long chain of steps, in three stages.
+pub(crate) trait Staged<S: Simd> {
+    type Begun: Copy;
+
+    fn begin(simd: S, x: S::Vector) -> Self::Begun;
+    fn go_on(simd: S, begun: Self::Begun) -> S::Vector;
+    fn finish(simd: S, x: S::Vector, partial: S::Vector) -> S::Vector;
+}
+
+/// Applies it in place, with each stage on a different vector. A core cannot look far enough ahead to overlap whole chains.
+#[inline(always)]
+pub(crate) fn map_in_stages<S: Simd, F: Staged<S>>(simd: S, values: &mut [f32]) {
+    let (count, vectors) = (values.len() / S::LANES, values.as_mut_ptr().cast::<S::Vector>());
+    if count >= 2 {
+        // SAFETY: there are so many whole vectors.
+        unsafe {
+            let mut partial = F::go_on(simd, F::begin(simd, vectors.read_unaligned()));
+            let mut begun = F::begin(simd, vectors.add(1).read_unaligned());
+            for index in 0..count - 2 {
+                let (at, next) = (vectors.add(index), F::begin(simd, vectors.add(index + 2).read_unaligned()));
+                at.write_unaligned(F::finish(simd, at.read_unaligned(), partial));
+                (partial, begun) = (F::go_on(simd, begun), next);
+            }
+            for (at, partial) in [(vectors.add(count - 2), partial), (vectors.add(count - 1), F::go_on(simd, begun))] {
+                at.write_unaligned(F::finish(simd, at.read_unaligned(), partial));
+            }
+        }
+    }
+    for rest in values[if count >= 2 { count * S::LANES } else { 0 }..].chunks_mut(S::LANES) {
+        let x = load(simd, rest);
+        store(simd, rest, F::finish(simd, x, F::go_on(simd, F::begin(simd, x))));
+    }
+}

@@ -1,16 +1,21 @@
 //! Pools over two spatial axes.
 
+mod byte_means;
+
+use std::collections::BTreeSet;
 use std::ops::{Add, Range};
 
 use armnn_plugin_api::ops::{Bounds, PoolFunction, Window};
 use armnn_plugin_api::sdk::Call;
 use armnn_plugin_api::{DataType, NodeRef};
-use bytemuck::{cast_slice, cast_slice_mut};
+use byte_means::ByteMeans;
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use crate::Kernel;
 use crate::channels::{Fold, Grid, fold_channels, folder};
 use crate::elementwise::{clamp, greater, round_away, to_integer, with_type};
 use crate::parallel::for_each_piece;
+use crate::rescale::ByteOutput;
 use crate::simd::Simd;
 
 /// What one position of a window covers along its axis.
@@ -48,11 +53,55 @@ pub(crate) fn pool<S: Simd>(
             if window[0].size * window[1].size <= 1 << 23 >> (8 * data_type.size().min(3)) =>
         {
             let (zero, limits) = (element.zero_point(), [min as f32, max as f32]);
+            if let Some(output) = ByteOutput::new(element, bounds).filter(|_| node.input(0).shape[3] >= S::LANES) {
+                return match data_type {
+                    DataType::I8 => pool.of_pixels(ByteMeans::<S, true>::new(simd, zero, output, pool.counts())),
+                    _ => pool.of_pixels(ByteMeans::<S, false>::new(simd, zero, output, pool.counts())),
+                };
+            }
             with_type!(data_type, T in [i8, u8, i16] => pool.kernel(folder(0, |x: T| x.into(), i32::add), move |total, [real, count]| {
                 to_integer(round_away((total + (count - real) * zero) as f32 / count as f32), limits) as T
             }))
         }
         _ => None,
+    }
+}
+
+/// How a window's cells become a pixel.
+trait PixelPool: Send + Sync + 'static {
+    type Element: Pod + Send + Sync;
+    type Prepared;
+
+    /// For windows with so many cells of the input, and so many that a mean divides by.
+    fn prepare(&self, cells: [i32; 2]) -> Self::Prepared;
+
+    fn pool(&self, prepared: &Self::Prepared, input: &[Self::Element], grid: Grid, pixel: &mut [Self::Element]);
+}
+
+/// A fold, and what finishes its totals.
+struct Folding<F, Finish>(F, Finish);
+
+impl<F: Fold, Finish: Fn(F::Total, [i32; 2]) -> F::Input + Copy + Send + Sync + 'static> PixelPool
+    for Folding<F, Finish>
+{
+    type Element = F::Input;
+    type Prepared = (F, Finish, [i32; 2]);
+
+    #[inline(always)]
+    fn prepare(&self, cells: [i32; 2]) -> Self::Prepared {
+        (self.0, self.1, cells)
+    }
+
+    #[inline(always)]
+    fn pool(&self, &(fold, finish, cells): &Self::Prepared, input: &[F::Input], grid: Grid, pixel: &mut [F::Input]) {
+        fold_channels(
+            fold,
+            input,
+            grid,
+            pixel,
+            #[inline(always)]
+            move |total| finish(total, cells),
+        );
     }
 }
 
@@ -80,12 +129,24 @@ impl<S: Simd> Pool<'_, S> {
         (0..self.node.output(0).shape[axis + 1]).map(reach).collect()
     }
 
+    /// The numbers of cells that its means divide by.
+    fn counts(&self) -> impl Iterator<Item = i32> {
+        let [rows, columns] =
+            [0, 1].map(|axis| self.reaches(axis).iter().map(|own| own.counted).collect::<BTreeSet<_>>());
+        let products = rows.iter().flat_map(|row| columns.iter().map(move |column| (row * column).max(1) as i32));
+        products.collect::<BTreeSet<_>>().into_iter()
+    }
+
     /// `finish` is given a total, the cells that made it, and those that a mean divides by.
     fn kernel<F: Fold>(
         &self,
         fold: F,
         finish: impl Fn(F::Total, [i32; 2]) -> F::Input + Copy + Send + Sync + 'static,
     ) -> Option<Kernel> {
+        self.of_pixels(Folding(fold, finish))
+    }
+
+    fn of_pixels<P: PixelPool>(&self, pixels: P) -> Option<Kernel> {
         let (simd, rows, columns, strides) =
             (self.simd, self.reaches(0), self.reaches(1), self.node.input(0).shape.strides());
         let [down, across] = [0, 1].map(|axis| self.window[axis].dilation * strides[axis + 1]);
@@ -97,8 +158,8 @@ impl<S: Simd> Pool<'_, S> {
         let (row_len, step) = (columns.len() * channels, stride.min(self.node.input(0).shape[2]) * channels);
         let kernel = move |mut call: Call<'_>| {
             let (input, output) = (cast_slice(call.inputs.bytes(0)), cast_slice_mut(call.outputs.bytes(0)));
-            let (rows, runs) = (&rows[..], &runs[..]);
-            for_each_piece(call.threads, output, row_len, taps.div_ceil(4), &|start, piece: &mut [F::Input]| {
+            let (rows, runs, pixels) = (&rows[..], &runs[..], &pixels);
+            for_each_piece(call.threads, output, row_len, taps.div_ceil(4), &|start, piece: &mut [P::Element]| {
                 simd.vectorize(
                     #[inline(always)]
                     move || {
@@ -110,17 +171,11 @@ impl<S: Simd> Pool<'_, S> {
                                 let axes = [(row.real, down), (column.real, across)];
                                 let cells =
                                     [row.real * column.real, (row.counted * column.counted).max(1)].map(|n| n as i32);
+                                let prepared = pixels.prepare(cells);
                                 for _ in 0..count {
                                     let pixel;
                                     (pixel, rest) = rest.split_at_mut(channels);
-                                    fold_channels(
-                                        fold,
-                                        input,
-                                        Grid { first, axes },
-                                        pixel,
-                                        #[inline(always)]
-                                        move |total| finish(total, cells),
-                                    );
+                                    pixels.pool(&prepared, input, Grid { first, axes }, pixel);
                                     first += step;
                                 }
                             }

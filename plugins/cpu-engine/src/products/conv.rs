@@ -119,7 +119,10 @@ impl Sweep {
         let rows = (budget / per_row).max(least_pixels.div_ceil(width)).max(3 * overlap);
         let mut bands = height.div_ceil(rows);
 
-        let cost = items.len() * height * width * (weight_bytes / filters.packing.layout.weight_size) / 8;
+        // Fetching weights from beyond the core's caches takes as long as multiplying a few pixels by them.
+        let pixels =
+            (height * width).max(if weight_bytes > CACHED_BYTES { filters.packing.layout.weight_size } else { 1 });
+        let cost = items.len() * pixels * (weight_bytes / filters.packing.layout.weight_size) / 8;
         let tasks = task_count(context.threads, cost).div_ceil(items.len());
         let mut panel_parts = 1;
         if tasks > bands && weight_bytes > source.band_bytes(height) {
