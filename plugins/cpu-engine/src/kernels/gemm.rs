@@ -100,7 +100,8 @@ pub trait Gemm: Send + Sync {
 }
 
 /// A [`Gemm`] that reads its rows in a form of its own, as one that adds outer products must. They are gathered once for all
-/// the panels. Its [`multiply`](Gemm::multiply) then takes what was gathered as the input, and only counts the sources and runs.
+/// the panels. Its [`multiply`](Gemm::multiply) then takes what was gathered as the input, and only counts the sources and runs,
+/// which must be as many as were gathered.
 pub trait MatrixUnit: Gemm {
     /// The rows that it multiplies at once.
     fn tile_rows(&self) -> usize;

@@ -27,6 +27,7 @@ pub(crate) struct SlidingRow<'a> {
     /// The taps along each axis, 3 or 5, and the stride, 1 or 2.
     pub(crate) window: [usize; 2],
     /// For each slice: the starts of its sums, its weights by group of rows and then by column, and its scalers.
+    /// A row that pairs its columns leaves the odd ones empty.
     pub(crate) constants: *const u8,
     /// For each slice of integers, the mode of its scalers.
     pub(crate) modes: &'a [u8],
@@ -197,7 +198,7 @@ struct Walk<'a, D: ChannelDot<N>, const N: usize, const TAPS: usize> {
     held: [[Vector<D>; N]; 9],
     mode: u8,
     count: usize,
-    /// It wraps below zero, as does the offset of that column in its row.
+    /// It wraps below zero, as does the offset of that column in its row. During a `run`, it is already that of the end.
     column: usize,
     offset: usize,
     output: *mut u8,

@@ -281,16 +281,17 @@ unsafe fn gather<S: Simd, const SIDE: usize, const FLOAT: bool>(simd: S, tile: &
         move || {
             let bounds = [simd.splat(epilogue.clamp[0].to_bits()), simd.splat(epilogue.clamp[1].to_bits())];
             let mut middle = [[simd.splat(0); SIDE]; 4];
+            // Positions that reach nothing inside were not computed. What they hold may be subnormal, and so slow.
+            let is_whole = inside.map(|count| count == SIDE - 2);
             for first in (0..filters).step_by(S::LANES) {
                 let count = if FLOAT { (filters - first).min(S::LANES) } else { S::LANES };
                 // SAFETY: as for `Transforms::gather`.
                 unsafe {
-                    for column in 0..SIDE {
+                    for column in (0..SIDE).filter(|&column| column < SIDE - 1 || is_whole[1]) {
                         let from = positions.add(first + column * position_step).cast();
-                        let line = gather_line::<S, SIDE, FLOAT>(
-                            simd,
-                            load_line::<S, SIDE>(simd, from, 4 * SIDE * position_step),
-                        );
+                        let mut line = load_line::<S, SIDE>(simd, from, 4 * SIDE * position_step);
+                        line[SIDE - 1] = if is_whole[0] { line[SIDE - 1] } else { simd.splat(0) };
+                        let line = gather_line::<S, SIDE, FLOAT>(simd, line);
                         middle.iter_mut().zip(line).take(SIDE - 2).for_each(|(row, value)| row[column] = value);
                     }
                     let start = starts.add(first).cast::<S::Vector>().read_unaligned();

@@ -29,9 +29,9 @@ impl<S: Simd, const SIGNED: bool> ByteMeans<S, SIGNED> {
         Self { simd, zero_point, output, scalers: counts.map(scaler).collect() }
     }
 
-    /// The last block overlaps the one before.
+    /// The last block overlaps the one before. Four vectors are narrowed at once, so fewer are stored as several copies.
     #[inline(always)]
-    fn in_blocks<const VECTORS: usize>(
+    fn in_blocks<const VECTORS: usize, const COPIES: usize>(
         &self,
         (start, scaler): &(S::Vector, S::Scaler),
         input: &[u8],
@@ -41,21 +41,21 @@ impl<S: Simd, const SIGNED: bool> ByteMeans<S, SIGNED> {
         let (simd, width, Grid { first, axes: [(rows, down), (columns, across)] }) =
             (self.simd, VECTORS * S::LANES, grid);
         for block in 0..pixel.len().div_ceil(width) {
-            let (channel, mut sums) = ((block * width).min(pixel.len() - width), [*start; 4]);
+            let (channel, mut sums) = ((block * width).min(pixel.len() - width), [*start; VECTORS]);
             for row in 0..rows {
                 for column in 0..columns {
                     let cell = &input[first + row * down + column * across + channel..][..width];
-                    for (vector, sum) in sums.iter_mut().enumerate().take(VECTORS) {
+                    for (vector, sum) in sums.iter_mut().enumerate() {
                         *sum = simd.add_i32(*sum, simd.widen::<SIGNED>(&cell[vector * S::LANES..]));
                     }
                 }
             }
-            for sum in &mut sums[..VECTORS] {
+            for sum in &mut sums {
                 *sum = simd.scale::<{ mode::AWAY }>(*sum, scaler);
             }
-            let to = pixel[channel..][..width].as_mut_ptr();
+            let (to, copies) = (pixel[channel..][..width].as_mut_ptr(), [0, 1, 2, 3].map(|at| sums[at % VECTORS]));
             // SAFETY: that slice has so many bytes.
-            unsafe { simd.store_bytes::<1, { mode::AWAY }>([to], width, sums, self.output.narrowing) };
+            unsafe { simd.store_bytes::<COPIES, { mode::AWAY }>([to; COPIES], width, copies, self.output.narrowing) };
         }
     }
 }
@@ -73,9 +73,9 @@ impl<S: Simd, const SIGNED: bool> PixelPool for ByteMeans<S, SIGNED> {
     #[inline(always)]
     fn pool(&self, prepared: &Self::Prepared, input: &[u8], grid: Grid, pixel: &mut [u8]) {
         match pixel.len() / S::LANES {
-            4.. => self.in_blocks::<4>(prepared, input, grid, pixel),
-            2.. => self.in_blocks::<2>(prepared, input, grid, pixel),
-            _ => self.in_blocks::<1>(prepared, input, grid, pixel),
+            4.. => self.in_blocks::<4, 1>(prepared, input, grid, pixel),
+            2.. => self.in_blocks::<2, 2>(prepared, input, grid, pixel),
+            _ => self.in_blocks::<1, 4>(prepared, input, grid, pixel),
         }
     }
 }

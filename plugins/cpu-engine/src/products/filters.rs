@@ -196,7 +196,7 @@ impl Filters {
         let starts = starts(product, &totals, source.offset);
         let sum_stride = packing.panels[0].width.next_multiple_of(kernels.lanes);
         Ok(Self {
-            gemm,
+            gemm: unit.clone().map_or(gemm, |unit| unit),
             unit,
             clips: clipped.is_some(),
             runs: (0..view.taps.len()).step_by(run_taps).map(run).collect(),
@@ -317,8 +317,11 @@ impl Filters {
     /// Checks that all that the kernel will read is there. The output is left null.
     fn tiles<'a>(&'a self, pixels: Pixels<'a>, panel: &Panel, targets: &'a [usize]) -> Tiles<'a> {
         let count = pixels.sources.len();
-        let read = if self.unit.is_some() { self.gathered_bytes(count) } else { self.end_of_rows(pixels, panel) };
-        assert!(read <= pixels.band.len() && targets.len() >= count);
+        let is_there = match self.unit {
+            Some(_) => self.gathered_bytes(count) == pixels.band.len(),
+            None => self.end_of_rows(pixels, panel) <= pixels.band.len(),
+        };
+        assert!(is_there && targets.len() >= count);
         self.unchecked_tiles(pixels, panel, targets)
     }
 

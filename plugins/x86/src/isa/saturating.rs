@@ -61,7 +61,7 @@ impl Byte for i8 {
     const SIGNED: bool = true;
 }
 
-/// As [`Bytes`] without VNNI, for inputs of type `I`.
+/// As [`Bytes`](super::dot::Bytes) without VNNI, for inputs of type `I`.
 #[derive(Clone, Copy)]
 pub(super) struct SaturatingBytes<S, I>(S, PhantomData<I>);
 

@@ -19,7 +19,7 @@ const SHORT_BULK: u32 = 255 * 127;
 const SIGNED_LIMITS: u16 = 0x8080;
 /// The time of a word in blocks of one to four vectors, of an entry of the list, and of a row's sums passing through
 /// memory. They were measured on Zen 3.
-const WORD_COSTS: [usize; MOST_STEPS] = [100, 88, 81, 78];
+const WORD_COSTS: [usize; MOST_STEPS] = [100, 85, 81, 78];
 const ENTRY_COST: usize = 350;
 const ROW_COST: usize = 150;
 /// A shorter row could not even repay the search for its blocks.
