@@ -3,6 +3,8 @@
 //! A backend implements [`simd::Simd`] and some [`simd::Dot`]s for its instruction sets, and makes an [`Engine`] of
 //! them. Products use those vectors. The other kernels are plain loops without branches, which the compiler vectorizes
 //! inside [`Simd::vectorize`].
+//!
+//! It serves this project's own backends, and changes with them. Other plugins build on `armnn-plugin-api`, which is stable.
 
 mod backend;
 mod channels;
