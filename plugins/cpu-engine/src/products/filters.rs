@@ -166,16 +166,13 @@ impl Filters {
         let (kernels, (info, data), view) = (context.kernels, product.weights(), &pass.weights);
         let clipped = choose_clipped(kernels, product, pass, pixels);
         let unit = clipped.or_else(|| choose_unit(kernels, product, pass, pixels)).cloned();
-        let gemm = match &unit {
-            Some(unit) => unit.clone(),
-            None => choose_narrow(kernels, product, pass)
-                .or_else(|| choose_stranded(kernels, product, pixels))
-                .unwrap_or_else(|| choose_gemm(kernels, product, pixels))
-                .clone(),
-        };
+        let gemm = choose_narrow(kernels, product, pass)
+            .or_else(|| choose_stranded(kernels, product, pixels))
+            .unwrap_or_else(|| choose_gemm(kernels, product, pixels));
+        let layout = unit.as_ref().map_or_else(|| gemm.layout(), |unit| unit.layout());
         let [rows, columns] = pass.axes;
         let run_taps = run_taps(pass);
-        let packing = Packing::new(gemm.layout(), view.clone(), run_taps, pixels == 1);
+        let packing = Packing::new(layout, view.clone(), run_taps, pixels == 1);
         let slack = (packing.layout, packing.run_len() - run_taps * view.depth);
         let mut source = Source::new(pass.axes, product.channels, product.source(), slack, kernels.stage.clone());
         if gated {
@@ -196,7 +193,7 @@ impl Filters {
         let starts = starts(product, &totals, source.offset);
         let sum_stride = packing.panels[0].width.next_multiple_of(kernels.lanes);
         Ok(Self {
-            gemm: unit.clone().map_or(gemm, |unit| unit),
+            gemm: unit.clone().map_or(gemm.clone(), |unit| unit),
             unit,
             clips: clipped.is_some(),
             runs: (0..view.taps.len()).step_by(run_taps).map(run).collect(),

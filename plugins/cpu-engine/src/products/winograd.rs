@@ -61,6 +61,13 @@ pub(super) struct Winograd {
     threads: usize,
 }
 
+/// Some of a block's tiles.
+struct Subset {
+    count: usize,
+    sources: [usize; MOST_TILES],
+    targets: [usize; MOST_TILES],
+}
+
 /// Whether [`choose`] could take a form of floats for this convolution, at any size. With few channels none pays.
 pub(crate) fn may_use_winograd(node: NodeRef<'_>) -> bool {
     let Op::Conv { window, groups: 1, .. } = node.op() else { return false };
@@ -256,20 +263,22 @@ impl Winograd {
         first + part.start..first + part.end
     }
 
-    /// The number, sources and targets of a block's tiles that need a position. The last row and column of positions, which are
-    /// bits 1 and 0 of `edges`, reach only the last row and column of a tile, and those may lie outside the output.
-    fn tiles_that_need(&self, edges: usize, block: &Range<usize>, height: usize) -> (usize, [[usize; MOST_TILES]; 2]) {
+    /// Those of a block's tiles that need a position, unless all do. The last row and column of positions, which are bits 1 and 0
+    /// of `edges`, reach only the last row and column of a tile, and those may lie outside the output.
+    fn tiles_that_need(&self, edges: usize, block: &Range<usize>, height: usize) -> Option<Subset> {
         let (tile, columns) = (self.form.tile(), self.source.axes[1].output);
         let end = if edges & 2 == 0 { block.end } else { block.end.min(height / tile * columns) };
         let whole_columns = if edges & 1 == 0 { columns } else { self.axes[1].output / tile };
-        let (mut count, mut offsets) = (0, [[0; MOST_TILES]; 2]);
-        for (own, column) in
-            (0..end.saturating_sub(block.start)).zip((block.start % columns..columns).chain((0..columns).cycle()))
-        {
-            (offsets[0][count], offsets[1][count]) = (self.sources[own], self.targets[own]);
-            count += usize::from(column < whole_columns);
+        if (end, whole_columns) == (block.end, columns) {
+            return None;
         }
-        (count, offsets)
+        let mut subset = Subset { count: 0, sources: [0; MOST_TILES], targets: [0; MOST_TILES] };
+        let tile_columns = (block.start % columns..columns).chain((0..columns).cycle());
+        for (own, column) in (0..end.saturating_sub(block.start)).zip(tile_columns) {
+            (subset.sources[subset.count], subset.targets[subset.count]) = (self.sources[own], self.targets[own]);
+            subset.count += usize::from(column < whole_columns);
+        }
+        Some(subset)
     }
 
     /// Takes a block of a band's patches to the sums of some panels at each position. `far` is the band's output, if that
@@ -301,20 +310,25 @@ impl Winograd {
             (self.form.tile() + 2, [0, 1, 2, 3].map(|edges| self.tiles_that_need(edges, &block, height)));
         for position in 0..side * side {
             let edges = 2 * usize::from(position / side == side - 1) + usize::from(position % side == side - 1);
-            let (count, [sources, targets]) = &needs[edges];
+            let (sources, targets) = match &needs[edges] {
+                Some(subset) => (&subset.sources[..subset.count], &subset.targets[..]),
+                None => (&self.sources[..patches.len()], &self.targets[..]),
+            };
             let (sums, inputs) = slots[position * slot..].split_at_mut(slot);
             for panel in &self.packing.panels[panels.clone()] {
                 let weights = &self.packed.bytes[position * self.packing.bytes()..];
                 let mut ahead = Ahead::reading(if streams { self.packing.after(weights, panel) } else { &[] });
                 if let Some(output) = far {
                     let (pixels, pitch) = (self.pixels_to_fetch(&block, position), self.output_channels);
-                    let (first, tiles) =
-                        (output.wrapping_add(pixels.start * pitch + panel.slot), count.div_ceil(TILE_ROWS).max(1));
+                    let (first, tiles) = (
+                        output.wrapping_add(pixels.start * pitch + panel.slot),
+                        sources.len().div_ceil(TILE_ROWS).max(1),
+                    );
                     ahead = ahead.and_writing(first.cast(), 4 * pitch, pixels.len().div_ceil(tiles));
                 }
                 let tiles = Tiles {
                     input: inputs.as_ptr().cast(),
-                    sources: &sources[..*count],
+                    sources,
                     runs: &[0],
                     run_len: self.packing.run_len(),
                     weights: weights[panel.slot * filter_bytes..].as_ptr(),

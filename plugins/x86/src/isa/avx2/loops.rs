@@ -117,6 +117,32 @@ macro_rules! products {
     };
 }
 
+/// Repeats some lines for each word of a vector. They have the registers from `ymm6` on, and those among the further operands.
+macro_rules! block_loop {
+    ($input:ty, $rows:expr, $sums:expr, $first_row:expr, $pitch:expr, $weights:expr; $($line:expr,)+; $($operands:tt)+) => { asm!(
+        ".p2align 5",
+        "2:",
+        $($line,)+
+        "add {upper}, 4",
+        "add {lower}, 4",
+        "add {weights}, 64",
+        "cmp {weights}, {end}",
+        "jb 2b",
+        sums = in(reg) $sums,
+        upper = inout(reg) $first_row => _,
+        lower = inout(reg) $first_row.wrapping_add(3 * $pitch) => _,
+        pitch = in(reg) $pitch,
+        weights = inout(reg) $weights => _,
+        end = in(reg) $weights.wrapping_add(512),
+        ROWS = const $rows,
+        SIGNED = const <$input>::SIGNED as u8,
+        $($operands)+
+        out("ymm6") _, out("ymm7") _, out("ymm8") _, out("ymm9") _, out("ymm10") _,
+        out("ymm11") _, out("ymm12") _, out("ymm13") _, out("ymm14") _, out("ymm15") _,
+        options(nostack),
+    ) };
+}
+
 /// A block's loop. Its sums of 16 bits take twelve registers, so those of 32 stay in memory.
 ///
 /// # Safety
@@ -130,9 +156,8 @@ pub(super) unsafe fn add_byte_block<I: Byte, const ROWS: usize, const STEPS: usi
     weights: *const i8,
 ) {
     macro_rules! block {
-        ($($row:literal: $address:literal $left:literal $right:literal,)+) => { asm!(
-            ".p2align 5",
-            "2:",
+        ($($row:literal: $address:literal $left:literal $right:literal,)+) => { block_loop!(
+            I, ROWS, sums, first_row, pitch, weights;
             ".irp step, 0, 1, 2, 3",
             r".if \step < {STEPS}",
             r"vmovdqu ymm12, [{weights} + 512 * \step]",
@@ -159,25 +184,10 @@ pub(super) unsafe fn add_byte_block<I: Byte, const ROWS: usize, const STEPS: usi
             r"vmovdqa [{sums} + 32 * \sum], ymm\sum",
             ".endif",
             ".endr",
-            "add {upper}, 4",
-            "add {lower}, 4",
-            "add {weights}, 64",
-            "cmp {weights}, {end}",
-            "jb 2b",
-            sums = in(reg) sums,
-            upper = inout(reg) first_row => _,
-            lower = inout(reg) first_row.wrapping_add(3 * pitch) => _,
-            pitch = in(reg) pitch,
-            weights = inout(reg) weights => _,
-            end = in(reg) weights.wrapping_add(512),
+            ;
             ones = in(reg) &ONES,
-            ROWS = const ROWS,
             STEPS = const STEPS,
-            SIGNED = const I::SIGNED as u8,
             out("ymm0") _, out("ymm1") _, out("ymm2") _, out("ymm3") _, out("ymm4") _, out("ymm5") _,
-            out("ymm6") _, out("ymm7") _, out("ymm8") _, out("ymm9") _, out("ymm10") _, out("ymm11") _,
-            out("ymm12") _, out("ymm13") _, out("ymm14") _, out("ymm15") _,
-            options(nostack),
         ) };
     }
     // SAFETY: the caller vouches for the rows, the weights and the sums.
@@ -204,10 +214,8 @@ pub(super) unsafe fn add_block_of_two<I: Byte, const ROWS: usize>(
 ) {
     macro_rules! block {
         // Turn `$row` multiplies that row, and widens the one before into its sums.
-        ($($row:literal: $address:literal $left:literal $right:literal; $($halves:literal $sum:literal)+,)+) => { asm!(
-            "vmovdqa ymm5, [{ones}]",
-            ".p2align 5",
-            "2:",
+        ($($row:literal: $address:literal $left:literal $right:literal; $($halves:literal $sum:literal)+,)+) => { block_loop!(
+            I, ROWS, sums, first_row, pitch, weights;
             "vmovdqu ymm6, [{weights}]; vmovdqu ymm7, [{weights} + 32]; prefetcht0 [{weights} + 1024]",
             "vmovdqu ymm8, [{weights} + 512]; vmovdqu ymm9, [{weights} + 544]; prefetcht0 [{weights} + 1536]",
             $(
@@ -229,24 +237,9 @@ pub(super) unsafe fn add_block_of_two<I: Byte, const ROWS: usize>(
                 concat!("vpaddw ", $left, ", ", $left, ", ymm15; vpaddw ", $right, ", ", $right, ", ymm14"),
                 ".endif",
             )+
-            "add {upper}, 4",
-            "add {lower}, 4",
-            "add {weights}, 64",
-            "cmp {weights}, {end}",
-            "jb 2b",
-            sums = in(reg) sums,
-            upper = inout(reg) first_row => _,
-            lower = inout(reg) first_row.wrapping_add(3 * pitch) => _,
-            pitch = in(reg) pitch,
-            weights = inout(reg) weights => _,
-            end = in(reg) weights.wrapping_add(512),
-            ones = in(reg) &ONES,
-            ROWS = const ROWS,
-            SIGNED = const I::SIGNED as u8,
+            ;
             inout("ymm0") *sums, inout("ymm1") *sums.add(1), inout("ymm2") *sums.add(2), inout("ymm3") *sums.add(3),
-            out("ymm5") _, out("ymm6") _, out("ymm7") _, out("ymm8") _, out("ymm9") _, out("ymm10") _,
-            out("ymm11") _, out("ymm12") _, out("ymm13") _, out("ymm14") _, out("ymm15") _,
-            options(nostack),
+            in("ymm5") bytemuck::cast::<_, V>(ONES.0),
         ) };
     }
     // SAFETY: the caller vouches for the rows, the weights and the sums.
