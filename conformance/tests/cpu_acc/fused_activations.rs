@@ -1,7 +1,7 @@
 //! Activations and other elementwise functions that CpuAcc fuses into the convolution before them.
 
 use armnn::ops::BinaryFunction::{Add, Mul, Prelu};
-use armnn::ops::UnaryFunction::{Gelu, GeluTanh, HardSwish, Sigmoid};
+use armnn::ops::UnaryFunction::{Gelu, GeluTanh, HardSwish, Sigmoid, Softplus};
 use armnn::{DataType, GraphBuilder, Tensor, TensorId, TensorInfo};
 
 use crate::harness::{check, check_sample, graph_of};
@@ -92,5 +92,31 @@ fn gelu_sigmoid_and_swish_are_accurate_at_every_magnitude() {
             b.clamp(y, -1.0, 1.0).unwrap()
         });
         check(&graph, &inputs, &format!("{function:?}, swish: {is_swish}"));
+    }
+}
+
+#[test]
+fn activations_are_accurate_where_every_result_is_tiny() {
+    // The last results of each range are subnormal.
+    for (function, is_swish, tail) in [
+        (Gelu, false, 4.0..13.6),
+        (GeluTanh, false, 4.0..10.2),
+        (Sigmoid, false, 10.0..94.0),
+        (Sigmoid, true, 10.0..94.0),
+        (Softplus, false, 10.0..94.0),
+    ] {
+        for step in 0..=12 {
+            let nearest = tail.start + (tail.end - tail.start) * step as f32 / 12.0;
+            let values: Vec<_> = (0..400).map(|own| -nearest - own as f32 / 8.0).collect();
+            let inputs = [Tensor::from_slice([1, values.len(), 1, 1], &values).unwrap()];
+            let graph = graph_of(inputs[0].info(), |b, x| {
+                match b.unary(function, x).unwrap() {
+                    y if is_swish => b.binary(Mul, x, y).unwrap(),
+                    y => y,
+                }
+            });
+            let name = format!("{function:?} from -{nearest}, swish: {is_swish}");
+            check(&graph, &inputs, &name);
+        }
     }
 }

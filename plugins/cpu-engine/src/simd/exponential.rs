@@ -108,36 +108,61 @@ macro_rules! pipelined {
     };
 }
 
-pipelined!(Sigmoid: |simd, x| simd.mul_f32(x, simd.splat_f32(-LOG2_E)), FINE + 1.0, |sum| simd.div_f32(simd.splat_f32(1.0), sum));
+/// Powers are moved by so many binary places, so that they neither overflow nor vanish where the
+/// result is a subnormal number.
+const HEADROOM: f32 = 23.0;
+/// `2^-HEADROOM`.
+const UNIT: f32 = f32::EPSILON;
+
+/// `x * rate`, less the headroom.
+#[inline(always)]
+fn lowered<S: Simd>(simd: S, x: S::Vector, rate: S::Vector) -> S::Vector {
+    simd.mul_add_f32(x, rate, simd.splat_f32(-HEADROOM))
+}
+
+/// `1 / (1 + power)`, from their sum in [`UNIT`]s.
+#[inline(always)]
+fn logistic<S: Simd>(simd: S, sum: S::Vector) -> S::Vector {
+    simd.div_f32(simd.splat_f32(UNIT), sum)
+}
+
+pipelined!(Sigmoid: |simd, x| lowered(simd, x, simd.splat_f32(-LOG2_E)), FINE + UNIT, |sum| logistic(simd, sum));
 
 pipelined!(
     /// It is good to about 1e-5, as is [`GeluTanh`].
-    Silu: |simd, x| simd.mul_f32(x, simd.splat_f32(-LOG2_E)), ROUGH + 1.0, |sum| simd.div_f32(x, sum)
+    Silu: |simd, x| lowered(simd, x, simd.splat_f32(-LOG2_E)),
+    ROUGH + UNIT,
+    |sum| simd.mul_f32(x, logistic(simd, sum))
 );
 
 const TANH_FACTOR: f32 = -2.0 * LOG2_E * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
 
 pipelined!(
-    GeluTanh: |simd, x| simd.mul_f32(x, polynomial(simd, simd.mul_f32(x, x), [0.044_715 * TANH_FACTOR, TANH_FACTOR])),
-    ROUGH + 1.0,
-    |sum| simd.div_f32(x, sum)
+    GeluTanh: |simd, x| lowered(simd, x, polynomial(simd, simd.mul_f32(x, x), [0.044_715 * TANH_FACTOR, TANH_FACTOR])),
+    ROUGH + UNIT,
+    |sum| simd.mul_f32(x, logistic(simd, sum))
 );
 
-/// A fit of the binary logarithm of the normal distribution's tail. It falls steadily, to where the
-/// power is zero.
-const TAIL: [f32; 8] = [
-    -1.321_133_6e-6,
-    5.139_706_6e-5,
-    -8.543_950_4e-4,
-    0.008_241_497,
-    -0.053_510_822,
-    -0.458_805_68,
-    -1.151_156_4,
-    -1.0,
+/// A fit of the binary logarithm of the normal distribution's tail, in [`UNIT`]s. The tail is good to
+/// 4e-4 of itself until it vanishes, and the fit falls steadily from there.
+const TAIL: [f32; 10] = [
+    -1.042_821_9e-9,
+    9.211_145e-8,
+    -3.441_894_7e-6,
+    7.219_287e-5,
+    -9.527_977e-4,
+    0.008_467_123,
+    -0.053_748_343,
+    -0.458_706_14,
+    -1.151_168_7,
+    HEADROOM - 1.0,
 ];
 
 pipelined!(
     Gelu: |simd, x| polynomial(simd, simd.abs_f32(x), TAIL),
     FINE + -0.0,
-    |tail| simd.mul_f32(x, simd.select_negative(x, tail, simd.sub_f32(simd.splat_f32(1.0), tail)))
+    |units| {
+        let tail = simd.mul_f32(units, simd.splat_f32(UNIT));
+        simd.mul_f32(x, simd.select_negative(x, tail, simd.sub_f32(simd.splat_f32(1.0), tail)))
+    }
 );

@@ -87,7 +87,7 @@ pub(crate) fn log(x: f32) -> f32 {
 
 #[inline(always)]
 pub(crate) fn sigmoid(x: f32) -> f32 {
-    let small = exp_of_negative(-x.abs());
+    let small = exp(-x.abs());
     (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
 }
 
@@ -141,7 +141,7 @@ pub(crate) fn elu(x: f32) -> f32 {
 
 #[inline(always)]
 pub(crate) fn softplus(x: f32) -> f32 {
-    let small = exp_of_negative(-x.abs());
+    let small = exp(-x.abs());
     let ratio = small / (2.0 + small);
     let series = polynomial(
         ratio * ratio,
@@ -175,7 +175,7 @@ mod tests {
             for (name, ours, exact) in pairs {
                 let actual = ours(x);
                 let expected = exact(x.into()) as f32;
-                let close = (actual - expected).abs() <= 2e-6 * expected.abs() + 1e-37;
+                let close = (actual - expected).abs() <= 2e-6 * expected.abs() + 3e-45;
                 assert!(
                     close || actual == expected || (actual.is_nan() && expected.is_nan()),
                     "{name}({x}) is {actual}"
