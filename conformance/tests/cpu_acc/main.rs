@@ -32,5 +32,6 @@ mod saturating_gemm;
 mod short_rows;
 mod subnormal_weights;
 mod task_splitting;
+mod tied_weights;
 mod winograd_float;
 mod winograd_integer;

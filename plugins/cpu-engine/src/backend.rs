@@ -198,12 +198,13 @@ impl<S: Simd> Engine for Compiler<S> {
 /// The graphs that these take need no more retyping.
 impl<S: Simd> Compiler<S> {
     fn schedule(&self, graph: &Subgraph) -> Result<Schedule> {
-        keep_unpacked_constants(&self.config, graph)?;
+        let packer = WeightPacker::new(&self.config, &self.weights, graph);
+        keep_unpacked_constants(&self.config, &packer, graph)?;
         let Rewritten { graph, origins } = plan::rewrite(graph, &self.config)?;
         let context = Context {
             config: &self.config,
             graph: &graph,
-            packer: WeightPacker::new(&self.config, &self.weights, &graph),
+            packer,
         };
         let mut builder =
             ScheduleBuilder::new(origins.as_ref().map_or(&graph, |own| &own.named_graph));

@@ -21,6 +21,7 @@ mod recurrent;
 mod reduce;
 mod resize;
 mod rotary;
+mod tied_gather;
 mod top_k;
 
 use armnn_plugin_api::ops::lstm;
@@ -29,7 +30,7 @@ use armnn_plugin_api::{NodeRef, Op, Subgraph};
 use elementwise::ChunkKernel;
 
 use crate::config::Config;
-use crate::pack::WeightPacker;
+use crate::pack::{TiedTable, WeightPacker};
 use crate::plan::{BlockMatrix, Chunking, ConvProblem, Step, is_conv, no_kernel};
 use crate::simd::Simd;
 
@@ -85,6 +86,13 @@ fn lower_node<S: Simd>(simd: S, context: &Context<'_>, index: u32) -> Result<sdk
     let node = context.graph.node(index as usize);
     if BlockMatrix::ports(node.op()).is_some() {
         return blocks::lower(context, index);
+    }
+    if let Some(table) = TiedTable::of(context.config, &context.packer, context.graph, node) {
+        return Ok(tied_gather::lower(
+            node,
+            index,
+            table.pack(&context.packer)?,
+        ));
     }
     // The inputs after these have been packed, so the step need not keep them.
     let (workload, inputs_read) = match *node.op() {

@@ -5,6 +5,7 @@ mod cache;
 mod depthwise;
 mod input;
 mod negligible;
+mod tied;
 mod weights;
 mod winograd;
 
@@ -16,14 +17,19 @@ pub(crate) use cache::{PackedWeights, WeightCache, WeightPacker};
 pub(crate) use depthwise::DepthwiseWeights;
 pub(crate) use input::InputPacker;
 pub(crate) use negligible::flush_negligible;
+pub(crate) use tied::{PackedRows, TiedTable};
 pub(crate) use weights::{Packing, Panel};
 
 use crate::config::Config;
 use crate::plan::{BlockMatrix, ConvProblem, FilterSums, is_conv, select};
 
 /// Loads the deferred constants that planning and lowering read as they go, and keeps them. That leaves the weights of plain
-/// GEMMs and block-quantized matrices, which are only loaded to be packed.
-pub(crate) fn keep_unpacked_constants(config: &Config, graph: &Subgraph) -> Result<()> {
+/// GEMMs, block-quantized matrices and tied tables, which are only loaded to be packed.
+pub(crate) fn keep_unpacked_constants(
+    config: &Config,
+    packer: &WeightPacker<'_>,
+    graph: &Subgraph,
+) -> Result<()> {
     const WEIGHTS: usize = 1;
     let int8_gemm = config.kernels.gemm_i8.as_ref();
     let inspects_bytes = int8_gemm.is_some_and(|gemm| !gemm.layout().takes_minus_128);
@@ -35,7 +41,10 @@ pub(crate) fn keep_unpacked_constants(config: &Config, graph: &Subgraph) -> Resu
             let is_gemm_weights = is_gemm
                 && port == WEIGHTS
                 && !(inspects_bytes && node.input(port).data_type().size() == 1);
-            is_gemm_weights || BlockMatrix::ports(node.op()).is_some_and(|own| own.contains(&port))
+            let is_tied = port == 0 && TiedTable::of(config, packer, graph, node).is_some();
+            is_gemm_weights
+                || is_tied
+                || BlockMatrix::ports(node.op()).is_some_and(|own| own.contains(&port))
         };
         for port in (0..node.node().inputs.len()).filter(|&port| !is_only_packed(port)) {
             if let Some(constant) = node.constant(port) {
@@ -60,7 +69,10 @@ pub(crate) fn initial_sums(
         let mut bias = problem.float_bias();
         flush_negligible(config, &mut bias);
         bytemuck::cast_vec(bias)
-    } else if problem.has_int16_input() || problem.hybrid != Hybrid::Off {
+    } else if problem.has_int16_input()
+        || problem.hybrid != Hybrid::Off
+        || (input_zero == 0 && problem.node.constant(2).is_none())
+    {
         vec![0; problem.filters()]
     } else {
         let with_zero_point =

@@ -268,11 +268,14 @@ fn transpose<T: Pod>(source: &[T], stride: usize, target: &mut [T], width: usize
         let source = &source[band * TILE..];
         let mut done = 0;
         while target.len() == TILE * width && done + TILE <= width {
-            let tile: [&[T]; TILE] =
-                std::array::from_fn(|column| &source[(done + column) * stride..][..TILE]);
-            for row in 0..TILE {
-                target[row * width + done..][..TILE]
-                    .copy_from_slice(&tile.map(|column| column[row]));
+            let mut tile = [T::zeroed(); TILE * TILE];
+            for (column, to) in tile.chunks_exact_mut(TILE).enumerate() {
+                to.copy_from_slice(&source[(done + column) * stride..][..TILE]);
+            }
+            // Three perfect shuffles transpose it, and each is a few vector instructions.
+            let tile = shuffled(shuffled(shuffled(tile)));
+            for (row, from) in tile.chunks_exact(TILE).enumerate() {
+                target[row * width + done..][..TILE].copy_from_slice(from);
             }
             done += TILE;
         }
@@ -280,4 +283,15 @@ fn transpose<T: Pod>(source: &[T], stride: usize, target: &mut [T], width: usize
             (done..width).for_each(|column| target[column] = source[column * stride + row]);
         }
     }
+}
+
+/// Interleaves the two halves.
+#[inline(always)]
+fn shuffled<T: Copy, const N: usize>(values: [T; N]) -> [T; N] {
+    let mut result = values;
+    for index in 0..N / 2 {
+        result[2 * index] = values[index];
+        result[2 * index + 1] = values[N / 2 + index];
+    }
+    result
 }
