@@ -203,7 +203,7 @@ impl Runtime {
 
     /// The most threads that work on one run.
     pub fn threads(&self) -> usize {
-        self.0.pool.threads()
+        self.0.pool.limit
     }
 
     /// The options that the backend with this id is opened with, as keys and values. The last setting of a key wins.
@@ -245,7 +245,8 @@ impl Runtime {
             return Ok(device.clone());
         }
         let options = self.backend_options(id);
-        let device = Arc::new(plugin.open(self.threads(), options, self.0.cache.as_ref())?);
+        let device =
+            Arc::new(plugin.open(self.0.pool.threads(), options, self.0.cache.as_ref())?);
         tracing::info!("{id} runs on {}", device.name);
         devices.insert(id.clone(), device.clone());
         Ok(device)

@@ -20,12 +20,17 @@ const PATIENCE: Duration = Duration::from_micros(500);
 /// Spins between offers of the core to other threads, which matter when there are more threads than cores.
 const SPINS_PER_YIELD: u32 = 256;
 const MAX_THREADS: usize = 1024;
+/// Backends cut their work by the number of threads, so those beyond the cores would only cut it too finely. A few do no
+/// harm, and let a small machine test how it is cut.
+const MAX_SURPLUS_THREADS: usize = 3;
 
 /// The runtime's threads.
 pub(super) struct Pool {
     /// With one thread, there are none.
     helpers: Option<Arc<rayon::ThreadPool>>,
     cores: usize,
+    /// The threads that were asked for.
+    pub(super) limit: usize,
 }
 
 impl Pool {
@@ -36,21 +41,22 @@ impl Pool {
                 reason: format!("the limit is {MAX_THREADS}"),
             });
         }
+        let cores = (threads > 1).then(|| std::thread::available_parallelism().ok());
+        let cores = cores.flatten().map_or(threads, usize::from);
+        let started = threads.min(cores + MAX_SURPLUS_THREADS);
         let helpers =
             rayon::ThreadPoolBuilder::new().thread_name(|index| format!("armnn-{}", index + 1));
-        let pool = (threads > 1)
-            .then(|| helpers.num_threads(threads - 1).build())
+        let pool = (started > 1)
+            .then(|| helpers.num_threads(started - 1).build())
             .transpose();
         let pool = pool.map_err(|error| Error::Threads {
             threads,
             reason: error.to_string(),
         })?;
-        let cores = pool
-            .as_ref()
-            .and_then(|_| std::thread::available_parallelism().ok());
         Ok(Self {
             helpers: pool.map(Arc::new),
-            cores: cores.map_or(threads, usize::from),
+            cores,
+            limit: threads,
         })
     }
 
@@ -215,6 +221,14 @@ mod tests {
     use armnn_plugin_api::abi::Opaque;
 
     use super::*;
+
+    #[test]
+    fn threads_are_limited_by_the_cores() {
+        let cores = std::thread::available_parallelism().unwrap().get();
+        let threads = |asked| Pool::new(asked).unwrap().threads();
+        assert_eq!(threads(2), 2);
+        assert_eq!(threads(MAX_THREADS), MAX_THREADS.min(cores + 3));
+    }
 
     #[test]
     fn every_task_of_every_job_runs_once() {
