@@ -22,7 +22,7 @@ use pyo3::prelude::*;
 
 #[pymodule(name = "_native")]
 fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    logs::collect();
+    logs::collect(module.py())?;
     interrupt::note_main_thread(module.py())?;
     fork::register(module)?;
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;

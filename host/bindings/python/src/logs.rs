@@ -4,8 +4,12 @@
 
 use std::fmt::{self, Write};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::GILOnceCell;
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
@@ -19,6 +23,8 @@ struct Record {
 }
 
 static QUEUE: Mutex<Vec<Record>> = Mutex::new(Vec::new());
+/// Spares most calls the lock.
+static HAS_RECORDS: AtomicBool = AtomicBool::new(false);
 
 struct Enqueue;
 
@@ -37,23 +43,39 @@ impl<S: Subscriber> Layer<S> for Enqueue {
                 name => write!(message, " {name}={value:?}"),
             };
         });
-        lock(&QUEUE).push(Record { level, message });
+        let mut queue = lock(&QUEUE);
+        queue.push(Record { level, message });
+        HAS_RECORDS.store(true, Relaxed);
     }
 }
 
 /// Starts to collect logs. Each library in a process has its own `tracing`, so this affects no other.
-pub(crate) fn collect() {
+pub(crate) fn collect(py: Python<'_>) -> PyResult<()> {
+    logger(py)?;
     // It only fails if the module was initialised before.
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Enqueue));
+    Ok(())
+}
+
+fn logger(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
+    static LOGGER: GILOnceCell<Py<PyAny>> = GILOnceCell::new();
+    let get = || py.import("logging")?.call_method1("getLogger", ("armnn",));
+    Ok(LOGGER
+        .get_or_try_init(py, || get().map(Bound::unbind))?
+        .bind(py))
 }
 
 pub(crate) fn flush(py: Python<'_>) -> PyResult<()> {
-    let records = std::mem::take(&mut *lock(&QUEUE));
+    if !HAS_RECORDS.load(Relaxed) {
+        return Ok(());
+    }
+    let records = {
+        let mut queue = lock(&QUEUE);
+        HAS_RECORDS.store(false, Relaxed);
+        std::mem::take(&mut *queue)
+    };
     for Record { level, message } in records {
-        let logger = py
-            .import("logging")?
-            .call_method1("getLogger", ("armnn",))?;
-        logger.call_method1("log", (level, message))?;
+        logger(py)?.call_method1(intern!(py, "log"), (level, message))?;
     }
     Ok(())
 }

@@ -97,8 +97,9 @@ class Interpreter:
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
         """A copy of a tensor. The first request for an inner one loads the model again."""
         subgraph = self._subgraph(subgraph_index) if subgraph_index else self._main
-        # For a small array, this takes half the time of `copy`.
-        return subgraph.buffer(tensor_index).__copy__()
+        # For a small array, a call of `buffer` or of `copy` would take longer than the copying.
+        buffer = subgraph.allocated.get(tensor_index)
+        return (subgraph.buffer(tensor_index) if buffer is None else buffer).__copy__()
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
         """A function that gives a view of a tensor. No view may be held during `invoke`."""

@@ -44,8 +44,9 @@ class Subgraph:
         """The further tensors that have been asked for, which each run now gives too."""
         self._use(self.model)
 
-        self._is_allocated = False
         self._buffers: dict[int, Array] = {}
+        self.allocated: dict[int, Array] = {}
+        """Those buffers once they suit the inputs' shapes, and until then none."""
         self._input_buffers: list[Array] = []
         self._references_when_lent = 0
         """Their count before `view` made the first view since the last run; 0 if it made none."""
@@ -71,7 +72,7 @@ class Subgraph:
 
     def details(self, index: int) -> dict[str, Any]:
         spec = self.spec(index)
-        buffer = self._buffers.get(index) if self._is_allocated else None
+        buffer = self.allocated.get(index)
         shape = self._shapes[index] if buffer is None else buffer.shape
         signature = (
             shape if spec.is_fixed else [-1 if dim is None else dim for dim in spec.shape or ()]
@@ -118,12 +119,12 @@ class Subgraph:
             self.session.set_state(state)
         if shape != self._shapes[index]:
             self._shapes[index] = shape
-            self._is_allocated = False
+            self.allocated = {}
             self._bound = None
 
     def allocate(self) -> None:
         self._require_no_views()
-        if self._is_allocated:
+        if self.allocated:
             return
         try:
             results = self.session.network.prepare([self._shapes[index] for index in self.inputs])
@@ -149,7 +150,7 @@ class Subgraph:
         if results is not None and len(self._buffers) == len(self.inputs + self._written):
             outputs = [self._buffers[index] for index in self.outputs]
             self._bound = BoundRun(self.session._native, self._input_buffers, outputs)
-        self._is_allocated = True
+        self.allocated = self._buffers
         self._has_run = False
         self.reset_variable_tensors()
 
@@ -176,7 +177,7 @@ class Subgraph:
         self._has_new_inputs = True
 
     def _check_and_set(self, index: int, value: Any) -> None:
-        buffer = self._buffers.get(index) if self._is_allocated else None
+        buffer = self.allocated.get(index)
         if buffer is None:
             name = self.spec(index).name
             self._require_allocated()
@@ -195,7 +196,7 @@ class Subgraph:
         buffer[...] = array
 
     def buffer(self, index: int) -> Array:
-        buffer = self._buffers.get(index) if self._is_allocated else None
+        buffer = self.allocated.get(index)
         return self._compute_inner(index) if buffer is None else buffer
 
     def view(self, index: int) -> Array:
@@ -208,7 +209,7 @@ class Subgraph:
     def invoke(self) -> None:
         if self._references_when_lent:
             self._require_no_views()
-        if not self._is_allocated:
+        if not self.allocated:
             raise RuntimeError(
                 "Invoke called on model that is not ready: call allocate_tensors() first"
             )
@@ -259,7 +260,7 @@ class Subgraph:
         return self._buffers[index]
 
     def _require_allocated(self) -> None:
-        if not self._is_allocated:
+        if not self.allocated:
             raise ValueError("Tensor is unallocated. Try calling allocate_tensors() first")
 
     def _references(self) -> int:
