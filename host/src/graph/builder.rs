@@ -60,6 +60,14 @@ impl GraphBuilder {
         }
     }
 
+    /// A builder that can take a copy of `graph` without moving in memory.
+    pub(crate) fn with_room_for(graph: &Subgraph) -> Self {
+        let mut builder = Self::default();
+        builder.graph.nodes.reserve(graph.nodes.len());
+        builder.graph.tensors.reserve(graph.tensors.len());
+        builder
+    }
+
     /// Carries on with a valid graph whose tensors are numbered in the order in which they were added.
     pub(crate) fn resume(graph: Subgraph, provenances: Vec<Provenance>, node_limit: usize) -> Self {
         Self {
@@ -229,10 +237,10 @@ impl GraphBuilder {
         node: NodeRef<'_>,
         inputs: Vec<Option<TensorId>>,
     ) -> Result<Vec<TensorId>, GraphError> {
-        self.name(&node.node().name)
-            .push_node(node.op().clone(), inputs, |_| {
-                Ok(node.outputs().cloned().collect())
-            })
+        (self.name.get_or_insert_default()).clone_from(&node.node().name);
+        self.push_node(node.op().clone(), inputs, |_| {
+            Ok(node.outputs().cloned().collect())
+        })
     }
 
     /// Whether it has no tensor yet, and would give nodes this name.

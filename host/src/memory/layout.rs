@@ -1,10 +1,9 @@
 //! Gives each tensor between partitions its places, and lists what a run must do to fill them.
 
-use std::collections::HashMap;
-
 use armnn_plugin_api::arena::{self, Block};
 use armnn_plugin_api::sdk::MemorySource;
 use armnn_plugin_api::{ALIGNMENT, Constant, GraphTensor, Subgraph, TensorId};
+use foldhash::HashMap;
 
 use super::registry::{Memory, strategy};
 use super::{EdgeStrategy, Factory, TensorHandleFactoryRegistry};
@@ -97,10 +96,10 @@ impl MemoryPlan {
             plan: Self::default(),
             blocks,
             now: 0,
-            copies: HashMap::new(),
-            output_of: HashMap::new(),
+            copies: HashMap::default(),
+            output_of: HashMap::default(),
         };
-        let mut readers: HashMap<_, Vec<&[Memory<'_>]>> = HashMap::new();
+        let mut readers: HashMap<_, Vec<&[Memory<'_>]>> = HashMap::default();
         for (partition, choices) in partitions.iter().zip(&choices) {
             partition
                 .view

@@ -2,13 +2,14 @@
 //! patches.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
 
 use armnn_plugin_api::ops::EncodedOp;
 use armnn_plugin_api::{Op, Shape, TensorId};
+use foldhash::{HashMap, HashMapExt};
 
 use super::{Premises, Proposal, Site, measure};
 use crate::graph::ConstantKey;
+use crate::partition::Pins;
 use crate::{Graph, GraphBuilder, Result};
 
 /// A graph that is being copied into the draft: the one that the sweep began with, or a patch.
@@ -36,23 +37,19 @@ pub(super) struct Draft<'a> {
     constants: HashMap<(ConstantKey, Shape), TensorId>,
     /// The positions of the nodes that were kept and are still in use, by operator and inputs.
     nodes: HashMap<(EncodedOp, Vec<Option<TensorId>>), usize>,
-    pins: &'a HashMap<String, usize>,
+    pins: &'a Pins,
     pub(super) premises: Premises<'a>,
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(
-        graph: Graph,
-        pins: &'a HashMap<String, usize>,
-        premises: Premises<'a>,
-    ) -> Result<Self> {
+    pub(super) fn new(graph: Graph, pins: &'a Pins, premises: Premises<'a>) -> Result<Self> {
         let mut draft = Self {
             sources: Vec::new(),
-            builder: GraphBuilder::new(),
+            builder: GraphBuilder::with_room_for(graph.data()),
             producers: Vec::new(),
             depths: Vec::new(),
             uses: Vec::new(),
-            constants: HashMap::new(),
+            constants: HashMap::default(),
             nodes: HashMap::with_capacity(graph.nodes().len()),
             pins,
             premises,

@@ -31,7 +31,6 @@ mod subsample;
 mod tables;
 mod transposes;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -44,6 +43,7 @@ use premise::Term;
 pub(crate) use premise::{Inequality, Premise};
 use site::{Site, Value};
 
+use crate::partition::Pins;
 use crate::{Graph, GraphBuilder, Result};
 
 /// Builds a replacement for the site in the patch, and gives the patch's tensors that replace the
@@ -107,7 +107,7 @@ pub(crate) struct Optimizer<'a> {
     /// Is told all that the result depends on, if it is to serve other sizes too.
     pub(crate) premises: Premises<'a>,
     /// The pinned nodes, by name. They are never rewritten.
-    pub(crate) pins: &'a HashMap<String, usize>,
+    pub(crate) pins: &'a Pins,
     /// Whether a rewrite may turn a NaN into an infinity.
     pub(crate) fast_math: bool,
     pub(crate) observer: Option<&'a Observer>,
@@ -120,7 +120,7 @@ pub(crate) fn fold_constants(graph: Graph, fold: Fold<'_>) -> Result<Graph> {
     let optimizer = Optimizer {
         fold,
         premises: None,
-        pins: &HashMap::new(),
+        pins: &Pins::new(),
         fast_math: false,
         observer: None,
         rewrites: &AtomicUsize::new(0),
@@ -219,7 +219,7 @@ mod tests {
         let optimizer = Optimizer {
             fold: &|_, _| unreachable!("the graph has no constants"),
             premises: None,
-            pins: &HashMap::new(),
+            pins: &Pins::new(),
             fast_math: false,
             observer: None,
             rewrites: &rewrites,

@@ -28,9 +28,11 @@ pub(crate) struct Backends {
     /// Those of the user's list in order, then those that only have pins.
     pub(crate) devices: Vec<Arc<Device>>,
     pub(crate) listed: usize,
-    /// For a node's name, the position of its device.
-    pub(crate) pins: HashMap<String, usize>,
+    pub(crate) pins: Pins,
 }
+
+/// For a node's name, the position of its device.
+pub(crate) type Pins = HashMap<String, usize>;
 
 impl Backends {
     /// The positions of the devices that the nodes of this name are offered to, in order.

@@ -1,8 +1,7 @@
 //! Cuts some nodes out of a graph as a graph of their own.
 
-use std::collections::HashMap;
-
 use armnn_plugin_api::{Excerpt, Subgraph, TensorId};
+use foldhash::HashMap;
 
 /// Some nodes of a graph, and how their boundary connects to the rest.
 pub(crate) struct SubgraphView {
@@ -26,7 +25,7 @@ pub(super) struct Cutter<'a> {
 
 impl<'a> Cutter<'a> {
     pub(super) fn new(graph: &'a Subgraph) -> Self {
-        let mut boundary = HashMap::new();
+        let mut boundary = HashMap::default();
         for (position, &id) in graph.inputs.iter().chain(&graph.outputs).enumerate() {
             boundary.entry(id).or_insert(position);
         }

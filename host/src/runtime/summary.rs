@@ -1,6 +1,8 @@
 //! The figures that describe how a network was laid out.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
 
 use super::Placement;
 use super::plan::Plan;

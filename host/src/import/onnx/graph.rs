@@ -1,6 +1,6 @@
 //! Turns a graph's nodes into the steps of a model.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use super::options::StoredTensor;
 use super::order::names_read;
@@ -23,9 +23,9 @@ pub(super) fn main(file: &File<'_>, graph: &proto::Graph) -> Result<Model> {
         file,
         opsets: &file.model.opsets,
         depth: 0,
-        names: HashMap::new(),
-        dequantized: HashMap::new(),
-        packed: HashMap::new(),
+        names: HashMap::default(),
+        dequantized: HashMap::default(),
+        packed: HashMap::default(),
         arguments: Vec::new(),
         prefix: String::new(),
     };
@@ -145,9 +145,9 @@ impl<'a> Scope<'a> {
         }
         Ok(Self {
             depth: self.depth + 1,
-            names: HashMap::new(),
-            dequantized: HashMap::new(),
-            packed: HashMap::new(),
+            names: HashMap::default(),
+            dequantized: HashMap::default(),
+            packed: HashMap::default(),
             arguments: self.arguments.clone(),
             prefix: self.prefix.clone(),
             ..*self
@@ -320,7 +320,7 @@ impl<'a> Scope<'a> {
             .chain(&graph.values)
             .chain(&graph.outputs);
         let typed = typed.filter(|value| value.tensor_kind().is_some());
-        let mut by_name = HashMap::<_, &proto::Value>::new();
+        let mut by_name = HashMap::<_, &proto::Value>::default();
         for value in typed {
             if by_name
                 .get(value.name.as_str())
@@ -354,7 +354,7 @@ impl<'a> Scope<'a> {
                 reason: format!("it has more than {MAX_NODES} nodes"),
             });
         }
-        let mut taken = HashSet::new();
+        let mut taken = HashSet::default();
         for position in topological_order(nodes, |name| self.names.contains_key(name)) {
             let node = &nodes[position];
             // A node without a unique name is named after its output, since outputs' names are

@@ -21,10 +21,10 @@ mod tensor;
 mod weights;
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use armnn_plugin_api::Constant;
+use foldhash::HashMap;
 use prost::Message;
 use prost::bytes::Bytes;
 

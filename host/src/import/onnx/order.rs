@@ -1,7 +1,9 @@
 //! Finds the names that nodes read, and sorts nodes topologically.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap, HashMap, HashSet};
+use std::collections::{BTreeSet, BinaryHeap};
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::proto;
 
@@ -32,6 +34,14 @@ fn nested_graphs(node: &proto::Node) -> impl Iterator<Item = &proto::Graph> {
         .filter_map(|attribute| attribute.graph.as_deref())
 }
 
+/// The names that a node, or a graph within it, reads from outside the node.
+fn names_needed(node: &proto::Node) -> impl Iterator<Item = &str> {
+    // A nested graph may use the name of its node's output for a value of its own.
+    let nested = names_read(nested_graphs(node)).into_iter();
+    let nested = nested.filter(|name| node.outputs.iter().all(|output| output != name));
+    node.inputs.iter().map(String::as_str).chain(nested)
+}
+
 /// The nodes' positions in the file's order, except that each waits for those that write what it reads. `exists` tells
 /// which names have a value before the first node.
 ///
@@ -40,26 +50,23 @@ pub(super) fn topological_order(
     nodes: &[proto::Node],
     exists: impl Fn(&str) -> bool,
 ) -> Vec<usize> {
-    let outputs = nodes
-        .iter()
-        .flat_map(|node| &node.outputs)
-        .map(String::as_str);
-    let written: HashSet<_> = outputs
-        .filter(|name| !name.is_empty() && !exists(name))
-        .collect();
+    let mut first_writers = HashMap::with_capacity(nodes.len());
+    for (index, node) in nodes.iter().enumerate() {
+        for name in (node.outputs.iter()).filter(|name| !name.is_empty() && !exists(name)) {
+            first_writers.entry(name.as_str()).or_insert(index);
+        }
+    }
+    let is_ready = |(index, node): (usize, &proto::Node)| {
+        names_needed(node).all(|name| first_writers.get(name).is_none_or(|&writer| writer < index))
+    };
+    if nodes.iter().enumerate().all(is_ready) {
+        return (0..nodes.len()).collect();
+    }
+
     let mut readers = HashMap::<&str, Vec<usize>>::new();
     let mut missing = vec![0usize; nodes.len()];
     for (index, node) in nodes.iter().enumerate() {
-        // A nested graph may use the name of its node's output for a value of its own.
-        let nested = names_read(nested_graphs(node)).into_iter();
-        let nested = nested.filter(|name| node.outputs.iter().all(|output| output != name));
-        for name in node
-            .inputs
-            .iter()
-            .map(String::as_str)
-            .chain(nested)
-            .filter(|name| written.contains(name))
-        {
+        for name in names_needed(node).filter(|name| first_writers.contains_key(name)) {
             readers.entry(name).or_default().push(index);
             missing[index] += 1;
         }

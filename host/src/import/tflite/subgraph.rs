@@ -1,9 +1,9 @@
 //! Turns a subgraph's operators into the steps of a model.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use armnn_plugin_api::{Constant, DataType, TensorInfo};
+use foldhash::{HashMap, HashSet};
 
 use super::flat::{Damage, Table, pick};
 use super::ops::{Operator, code};
@@ -245,7 +245,7 @@ impl<'a> Scope<'a> {
     fn add_steps(mut self, target: &mut Target, results: &[i32]) -> Result<Vec<ValueId>> {
         let operators = self.table.tables(3)?;
         self.file.count_parts(operators.len())?;
-        let mut names = HashSet::new();
+        let mut names = HashSet::default();
         for (position, table) in operators.into_iter().enumerate() {
             let (operator, refusal) = self.operator(table)?;
             let mut name = operator

@@ -1,13 +1,13 @@
 //! Computes constants while a graph is prepared. The host has no kernels, so it asks a backend.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use armnn_plugin_api::ops::EncodedOp;
 use armnn_plugin_api::{Constant, DataType, Shape, Subgraph, TensorId, TensorInfo, WeakConstant};
+use foldhash::HashMap;
 
 use super::deferred::{Computation, same_bytes};
-use super::lock;
+use super::{lists, lock};
 use crate::backend::Device;
 use crate::graph::ConstantKey;
 use crate::partition::Backends;
@@ -89,8 +89,8 @@ impl Evaluator {
     /// The outputs of the valid node at a position, whose inputs are all constant.
     pub(super) fn evaluate(&self, graph: &Subgraph, position: usize) -> Result<Vec<Constant>> {
         let node = graph.node(position);
-        if let Some(data) = same_bytes(node) {
-            return Ok(vec![data.clone()]);
+        if let Some(data) = same_bytes(node).cloned().or_else(|| lists::evaluate(node)) {
+            return Ok(vec![data]);
         }
         node.outputs()
             .try_for_each(|output| self.limits.check_tensor(&node.node().name, output))?;
@@ -160,7 +160,7 @@ impl Evaluator {
             Arc::new(Backends {
                 listed: devices.len(),
                 devices,
-                pins: HashMap::new(),
+                ..Backends::default()
             })
         })
     }

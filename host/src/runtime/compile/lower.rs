@@ -1,11 +1,12 @@
 //! Lowers a model's steps for the shapes at hand, as far as they can go without computed data, and compiles them.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ptr;
 use std::sync::Arc;
 
 use armnn_plugin_api::{AlignedBuffer, Constant, DataType, GraphTensor, NodeRef, Op, TensorId};
+use foldhash::HashMap;
 
 use super::Compiler;
 use super::resize::{Recorder, Template};
@@ -46,7 +47,7 @@ pub(super) fn compile_stage(
         builder,
         boundary,
         limits,
-        tensors: HashMap::new(),
+        tensors: HashMap::default(),
         unsupported: Vec::new(),
     };
     let mut end = start;
@@ -242,7 +243,7 @@ impl Tracer<'_> {
             .filter_map(|&value| Some((value, self.tensors[&value]?)))
             .collect();
         // A backend that exports its graph shows this order: the model's own, and then that of its state.
-        let mut positions = HashMap::new();
+        let mut positions = HashMap::default();
         let next_state = body.state.iter().map(|state| &state.next);
         for (position, value) in body.outputs.iter().chain(next_state).enumerate() {
             positions.entry(value).or_insert(position);

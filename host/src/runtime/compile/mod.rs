@@ -7,6 +7,7 @@ mod backends;
 mod composites;
 mod deferred;
 mod evaluate;
+mod lists;
 mod lower;
 mod resize;
 mod stage;
@@ -122,8 +123,10 @@ impl Compiler {
     }
 
     fn resize(&self, place: StageStart, values: &Values<'_>) -> Option<Arc<Stage>> {
-        let templates: Vec<_> =
+        let mut templates: Vec<_> =
             self.with_kept(place, |kept| kept.templates.iter().cloned().collect());
+        // A template fails late if the optimizer weighed its sizes differently, which the nearest is least likely to have done.
+        templates.sort_by_cached_key(|template| template.distance(values));
         templates.iter().find_map(|template| {
             let stage = template.resize(self, values)?;
             self.with_kept(place, |kept| {

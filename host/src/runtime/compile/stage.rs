@@ -1,9 +1,9 @@
 //! A compiled run of steps, and the conditions under which it can be used again.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use armnn_plugin_api::{Constant, GraphTensor, TensorInfo};
+use foldhash::HashMap;
 
 use crate::Graph;
 use crate::model::ValueId;

@@ -4,7 +4,7 @@
 //! the narrow type of its result. It refuses a narrow tensor wherever a lowering would mistake the
 //! carrier for the real type.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use super::Narrow;
 use crate::ImportError;
@@ -38,7 +38,7 @@ pub(in crate::import::onnx) fn resolve(model: &mut proto::Model) -> Result<()> {
     let root = Types {
         functions: &functions,
         outer: None,
-        own: HashMap::new(),
+        own: HashMap::default(),
     };
     for function in &mut model.functions {
         if let Some((default, code)) = function
@@ -108,7 +108,7 @@ impl Types<'_> {
         Types {
             functions: self.functions,
             outer: Some(self),
-            own: HashMap::new(),
+            own: HashMap::default(),
         }
     }
 

@@ -91,6 +91,20 @@ impl Template {
         })
     }
 
+    /// The sum of the differences between its sizes and those of these values.
+    pub(super) fn distance(&self, values: &Values<'_>) -> usize {
+        let pairs = (self.stage.guards.iter()).flat_map(|guard| {
+            guard
+                .info
+                .shape
+                .iter()
+                .zip(values.get(guard.value).shape.iter())
+        });
+        pairs.fold(0, |sum, (own, &given)| {
+            sum.saturating_add(own.abs_diff(given))
+        })
+    }
+
     /// The stage that compiling afresh would give for these values, unless it differs from this one in more than its sizes.
     /// Errors are left for that compilation to find.
     pub(super) fn resize(&self, compiler: &Compiler, values: &Values<'_>) -> Option<Stage> {

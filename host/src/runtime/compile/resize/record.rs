@@ -1,10 +1,11 @@
 //! Records what the compilation of a stage learns from sizes and from the data of constants.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use armnn_plugin_api::ops::EncodedOp;
 use armnn_plugin_api::{Constant, DataType, GraphTensor, Node, Shape, Subgraph, TensorId};
+use foldhash::{HashMap, HashSet};
 
 use super::renaming::{Mentions, Symbol};
 use crate::GraphBuilder;

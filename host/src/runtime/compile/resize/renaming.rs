@@ -1,8 +1,9 @@
 //! Maps the sizes and the constants of a template to those of another run.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use armnn_plugin_api::{Constant, GraphTensor, Op, Shape, Subgraph, TensorInfo};
+use foldhash::HashMap;
 
 use crate::graph::ConstantKey;
 

@@ -1,10 +1,10 @@
 //! Finds the renaming for other sizes, and checks that each recorded fact holds under it.
 
-use std::collections::HashSet;
 use std::collections::btree_map::Entry;
 
 use armnn_plugin_api::abi::MarshalledGraph;
 use armnn_plugin_api::{Constant, GraphTensor, LoadError, Node, Subgraph, TensorId};
+use foldhash::HashSet;
 
 use super::record::{Fact, Lowered, Record};
 use super::renaming::{Renaming, Symbol, is_whole, sizes};
@@ -262,7 +262,7 @@ impl Replay<'_> {
         let Record {
             mentions, fixed, ..
         } = self.record;
-        let mut images = HashSet::new();
+        let mut images = HashSet::default();
         let is_free = |image: Symbol| {
             let was_there = fixed.contains(&image) || mentions.of(&image).next().is_some();
             (!was_there || self.renaming.changes(&image)) && images.insert(image)
