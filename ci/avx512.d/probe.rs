@@ -1,4 +1,4 @@
-//! Checks that the processor has AVX-512 with VNNI, and that it gives known answers.
+//! Checks that the processor has AVX-512 with VNNI and AVX-VNNI, and that it gives known answers.
 
 use std::arch::x86_64::*;
 use std::array::from_fn;
@@ -10,6 +10,7 @@ fn main() {
     assert!(is_x86_feature_detected!("avx512dq"));
     assert!(is_x86_feature_detected!("avx512vl"));
     assert!(is_x86_feature_detected!("avx512vnni"));
+    assert!(is_x86_feature_detected!("avxvnni"));
     // SAFETY: the features were detected above.
     unsafe { check_instructions() };
     println!("AVX-512 F, BW, DQ, VL and VNNI give the known answers");

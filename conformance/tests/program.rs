@@ -120,10 +120,14 @@ fn the_reference_meets_every_definition() {
 fn the_tuned_backend_conforms_on_each_instruction_set_that_is_here() {
     let present = [
         is_x86_feature_detected!("avx2"),
+        is_x86_feature_detected!("avxvnni"),
         is_x86_feature_detected!("avx512bw"),
         is_x86_feature_detected!("avx512vnni"),
     ];
-    for (isa, present) in ["avx2", "avx512", "avx512-vnni"].into_iter().zip(present) {
+    for (isa, present) in ["avx2", "avx-vnni", "avx512", "avx512-vnni"]
+        .into_iter()
+        .zip(present)
+    {
         let arguments = format!("--backend CpuAcc --backend-option CpuAcc.isa={isa}");
         if present && isa == "avx2" {
             conforming(&arguments, 1500);

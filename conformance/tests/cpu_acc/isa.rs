@@ -13,7 +13,7 @@ use crate::support::builder;
 
 /// The values of CpuAcc's option `isa`, oldest first.
 const ALL: &[&str] = if cfg!(target_arch = "x86_64") {
-    &["avx2", "avx512", "avx512-vnni"]
+    &["avx2", "avx-vnni", "avx512", "avx512-vnni"]
 } else {
     &["neon", "dot", "i8mm", "sme2"]
 };

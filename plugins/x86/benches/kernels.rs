@@ -94,7 +94,7 @@ fn build(
 
 fn layers(criterion: &mut Criterion) {
     let mut seen = Vec::new();
-    for isa in ["avx2", "avx512", "avx512-vnni"] {
+    for isa in ["avx2", "avx-vnni", "avx512", "avx512-vnni"] {
         let builder = Runtime::builder()
             .skip_usual_places()
             .built_ins([entry::<armnn_x86::CpuAcc> as _])

@@ -1,4 +1,4 @@
-//! CpuAcc for x86-64: the shared CPU engine on AVX2, AVX-512, and AVX-512 with VNNI.
+//! CpuAcc for x86-64: the shared CPU engine on AVX2 and on AVX-512, each with and without VNNI.
 
 #[cfg(target_arch = "x86_64")]
 mod isa;
@@ -16,7 +16,7 @@ pub struct X86;
 const OPTIONS: &[OptionInfo] = &[
     OptionInfo::new(
         "max-isa",
-        "the newest instruction set to use: avx2, avx512 or avx512-vnni",
+        "the newest instruction set to use: avx2, avx-vnni, avx512 or avx512-vnni",
     ),
     OptionInfo::new("isa", "one of those to use, or else to fail"),
     Settings::CACHE,
@@ -33,6 +33,10 @@ impl Architecture for X86 {
             name: "AVX2",
         },
         Tier {
+            option: "avx-vnni",
+            name: "AVX-VNNI",
+        },
+        Tier {
             option: "avx512",
             name: "AVX-512",
         },
@@ -43,7 +47,8 @@ impl Architecture for X86 {
     ];
 
     #[cfg(target_arch = "x86_64")]
-    const OPENERS: &[armnn_cpu_engine::Opener] = &[isa::avx2, isa::avx512, isa::vnni];
+    const OPENERS: &[armnn_cpu_engine::Opener] =
+        &[isa::avx2, isa::avx_vnni, isa::avx512, isa::vnni];
 
     #[cfg(target_arch = "x86_64")]
     fn cache_kib() -> usize {

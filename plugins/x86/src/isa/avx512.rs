@@ -8,7 +8,7 @@ use armnn_cpu_engine::simd::{
 use armnn_cpu_engine::{intrinsics, token};
 use bytemuck::cast;
 
-use super::dot::{FloatDot, Int16Pairs, VnniDot};
+use super::dot::{ByteQuads, FloatDot, Int16Pairs, VnniDot};
 use super::saturating::{Byte, BytePairs};
 use super::scaler::{MAX_FLOAT_SHIFT, Scaler};
 
@@ -321,11 +321,9 @@ impl LookUp for Vbmi {
     }
 }
 
-impl Vnni {
-    #[inline(always)]
-    pub(super) fn add_quads(self, sums: V, unsigned: V, signed: V) -> V {
-        // SAFETY: `self` proves that the processor has this instruction.
-        unsafe { _mm512_dpbusd_epi32(sums, unsigned, signed) }
+impl ByteQuads for Vnni {
+    intrinsics! {
+        fn add_quads(sums: V, unsigned: V, signed: V) -> V { _mm512_dpbusd_epi32(sums, unsigned, signed) }
     }
 }
 
@@ -348,10 +346,10 @@ macro_rules! paired_dot {
 }
 
 paired_dot!(FloatDot<Avx512>, add_f32);
-paired_dot!(VnniDot, add_i32);
+paired_dot!(VnniDot<Vnni>, add_i32);
 
 /// Unpacking and packing both keep within 128 bits, so each undoes the other's order.
-impl DepthwiseDot<4> for VnniDot {
+impl DepthwiseDot<4> for VnniDot<Vnni> {
     fn channel(vector: usize, lane: usize) -> usize {
         lane / 4 * 16 + vector * 4 + lane % 4
     }

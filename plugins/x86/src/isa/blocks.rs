@@ -13,8 +13,8 @@ use armnn_cpu_engine::simd::{
 use bytemuck::{cast, pod_read_unaligned};
 
 use super::avx2::Avx2;
-use super::avx512::{Avx512, Vnni};
-use super::dot::{Int16Pairs, PREFETCHERS_STOP_AT_PAGES};
+use super::avx512::Avx512;
+use super::dot::{ByteQuads, Int16Pairs, PREFETCHERS_STOP_AT_PAGES, VnniDot};
 use super::saturating::BytePairs;
 
 /// The steps whose products of nibbles fit 16 bits: each adds up to 4 * 15 * 127.
@@ -116,26 +116,26 @@ unsafe fn add_step<S: Simd, const ROWS: usize>(
     }
 }
 
-impl BlockDot for Vnni {
-    type Simd = Avx512;
-    const TILE_ROWS: usize = 8;
+impl<Q: ByteQuads<Simd: BlockVectors>> BlockDot for VnniDot<Q> {
+    type Simd = Q::Simd;
+    const TILE_ROWS: usize = Q::Simd::REGISTERS / 4;
 
     #[inline(always)]
-    fn simd(self) -> Avx512 {
-        Int16Pairs::simd(self)
+    fn simd(self) -> Q::Simd {
+        self.0.simd()
     }
 
     #[inline(always)]
     fn enter<R>(self, work: impl FnOnce() -> R) -> R {
-        Int16Pairs::enter(self, work)
+        self.0.enter(work)
     }
 
     #[inline(always)]
     unsafe fn block_sums<const BITS: usize, const ROWS: usize>(
         self,
         block: BlockOperands<'_, ROWS>,
-    ) -> [PanelVectors<Avx512>; ROWS] {
-        let simd = BlockDot::simd(self);
+    ) -> [PanelVectors<Q::Simd>; ROWS] {
+        let simd = self.0.simd();
         let mut sums = initial_sums(simd, block.centring);
         if BITS == 4 && ROWS == 1 {
             // SAFETY: the conditions are the same.
@@ -148,10 +148,10 @@ impl BlockDot for Vnni {
                 add_step(
                     simd,
                     &mut sums,
-                    simd.load_step::<BITS>(block.codes.add(step * 2 * BITS * Avx512::LANES)),
+                    simd.load_step::<BITS>(block.codes.add(step * 2 * BITS * Q::Simd::LANES)),
                     block.inputs.add(step * ROWS * BLOCK_STEP),
                     #[inline(always)]
-                    |sum, codes, inputs| self.add_quads(sum, codes, inputs),
+                    |sum, codes, inputs| self.0.add_quads(sum, codes, inputs),
                 );
             }
         }
@@ -159,7 +159,7 @@ impl BlockDot for Vnni {
     }
 }
 
-impl Vnni {
+impl<Q: ByteQuads<Simd: BlockVectors>> VnniDot<Q> {
     /// High nibbles stay in their place, and have sums of their own. That spares a shift, and a
     /// row's few sums wait half as long for each other.
     ///
@@ -168,10 +168,10 @@ impl Vnni {
     #[inline(always)]
     unsafe fn add_lone_row<const ROWS: usize>(
         self,
-        sums: &mut PanelVectors<Avx512>,
+        sums: &mut PanelVectors<Q::Simd>,
         block: &BlockOperands<'_, ROWS>,
     ) {
-        let simd = BlockDot::simd(self);
+        let simd = self.0.simd();
         let masks = [simd.splat(0x0F0F_0F0F), simd.splat(0xF0F0_F0F0)];
         let mut halves = [*sums, [simd.splat(0); 2]];
         for step in 0..block.steps {
@@ -180,7 +180,7 @@ impl Vnni {
                 (
                     block
                         .codes
-                        .cast::<[__m512i; 2]>()
+                        .cast::<PanelVectors<Q::Simd>>()
                         .add(step)
                         .read_unaligned(),
                     block.inputs.cast::<[u32; 2]>().add(step),
@@ -191,7 +191,7 @@ impl Vnni {
                 let inputs = simd.splat(unsafe { words.cast::<u32>().add(half).read_unaligned() });
                 for vector in 0..2 {
                     let codes = simd.and_bits(codes[vector], masks[half]);
-                    halves[half][vector] = self.add_quads(halves[half][vector], codes, inputs);
+                    halves[half][vector] = self.0.add_quads(halves[half][vector], codes, inputs);
                 }
             }
         }

@@ -8,8 +8,6 @@ use std::sync::LazyLock;
 use armnn_cpu_engine::simd::{DepthwiseDot, Dot, LaneDot, Narrowing, Simd, Vector};
 use bytemuck::Pod;
 
-use super::avx512::{Avx512, Vnni};
-
 /// Instructions that multiply pairs of int16.
 pub(super) trait Int16Pairs: Copy + Send + Sync + 'static {
     type Simd: Simd;
@@ -54,6 +52,16 @@ pub(super) trait Int16Pairs: Copy + Send + Sync + 'static {
         values: [Lanes<Self>; 2],
         narrowing: Narrowing,
     );
+}
+
+/// Instructions that multiply four bytes by four, exactly.
+pub(super) trait ByteQuads: Int16Pairs {
+    fn add_quads(
+        self,
+        sums: Lanes<Self>,
+        unsigned: Lanes<Self>,
+        signed: Lanes<Self>,
+    ) -> Lanes<Self>;
 }
 
 type Lanes<P> = <<P as Int16Pairs>::Simd as Simd>::Vector;
@@ -338,17 +346,17 @@ impl<P: Int16Pairs> DepthwiseDot<2> for Int16Dot<P, i16> {
 
 /// uint8 inputs by int8 weights.
 #[derive(Clone, Copy)]
-pub(super) struct VnniDot(pub(super) Vnni);
+pub(super) struct VnniDot<Q>(pub(super) Q);
 
 // SAFETY: `accumulate` reads `len` inputs of each row, and `len` weights of each filter.
-unsafe impl Dot for VnniDot {
-    type Simd = Avx512;
+unsafe impl<Q: ByteQuads> Dot for VnniDot<Q> {
+    type Simd = Q::Simd;
     type Input = u8;
     type Weight = i8;
     const GROUP: usize = 4;
 
     #[inline(always)]
-    fn simd(self) -> Avx512 {
+    fn simd(self) -> Q::Simd {
         self.0.simd()
     }
 
@@ -382,7 +390,7 @@ unsafe impl Dot for VnniDot {
     }
 }
 
-impl LaneDot for VnniDot {
+impl<Q: ByteQuads> LaneDot for VnniDot<Q> {
     #[inline(always)]
     fn lane_dot(
         self,

@@ -15,7 +15,7 @@ mod tuning;
 use armnn_cpu_engine::simd::BlockVectors;
 use armnn_cpu_engine::{KernelTable, Opened, Settings, engine};
 use armnn_plugin_api::sdk::Options;
-use avx2::Avx2;
+use avx2::{Avx2, AvxVnni};
 use avx512::{Avx512, Vbmi, Vnni};
 use blocks::NibbleDot;
 use dot::{FloatDot, Int16Dot, Int16Pairs, PREFETCHERS_STOP_AT_PAGES, VnniDot};
@@ -23,6 +23,16 @@ use saturating::{BytePairs, SaturatingByteDot};
 
 pub(crate) fn avx2(settings: Settings, _: &Options) -> Opened {
     Ok(Avx2::detect().map(|simd| engine(simd, kernels_without_vnni(simd), tuning::AVX2, settings)))
+}
+
+pub(crate) fn avx_vnni(settings: Settings, _: &Options) -> Opened {
+    Ok(AvxVnni::detect().map(|vnni| {
+        // Depthwise convolutions stay in int16, since the sums of four taps a lane outnumber the registers.
+        let kernels = common_kernels(vnni)
+            .with_blocks(VnniDot(vnni))
+            .with_int8_gemm(VnniDot(vnni));
+        engine(vnni.simd(), kernels, tuning::AVX2, settings)
+    }))
 }
 
 pub(crate) fn avx512(settings: Settings, _: &Options) -> Opened {
@@ -35,7 +45,7 @@ pub(crate) fn avx512(settings: Settings, _: &Options) -> Opened {
 pub(crate) fn vnni(settings: Settings, _: &Options) -> Opened {
     Ok(Vnni::detect().map(|vnni| {
         let mut kernels = common_kernels(vnni)
-            .with_blocks(vnni)
+            .with_blocks(VnniDot(vnni))
             .with_int8_gemm(VnniDot(vnni))
             .with_int8_depthwise(VnniDot(vnni))
             .with_paired_lanes(FloatDot(vnni.simd()))

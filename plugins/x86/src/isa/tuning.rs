@@ -2,6 +2,7 @@
 
 use armnn_cpu_engine::{DepthwiseTuning, GemmTuning, Tuning, WinogradTuning};
 
+/// With and without VNNI.
 pub(super) const AVX2: Tuning = Tuning {
     gemm: GemmTuning {
         // Its tiles read slowly enough for L2 to feed them, and gain more from fewer calls.

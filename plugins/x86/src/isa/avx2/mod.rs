@@ -1,6 +1,7 @@
 //! 256-bit vectors.
 
 mod loops;
+mod vnni;
 
 use std::arch::asm;
 use std::arch::x86_64::*;
@@ -17,6 +18,7 @@ use super::scaler::{ORIGIN, Scaler, steps_avoid_integers};
 type V = __m256i;
 
 token!(Avx2: is_x86_feature_detected, "avx2" "fma" "f16c" "popcnt");
+token!(AvxVnni: is_x86_feature_detected, "avx2" "fma" "f16c" "popcnt" "avxvnni");
 
 impl Avx2 {
     /// Packs two vectors that were scaled in `MODE`.
