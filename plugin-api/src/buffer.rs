@@ -6,6 +6,8 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 
+use memmap2::MmapMut;
+
 /// The alignment of buffers and arenas: a cache line, and the widest vector.
 pub const ALIGNMENT: usize = 64;
 
@@ -30,9 +32,38 @@ impl AllocationError {
 pub struct AlignedBuffer {
     /// Over-allocated by the alignment. A byte-aligned request gets fresh zero pages from the system, where an
     /// over-aligned one would touch each page to clear it.
-    storage: Box<[u8]>,
+    storage: Storage,
     start: usize,
     len: usize,
+}
+
+enum Storage {
+    Heap(Box<[u8]>),
+    Mapped(MmapMut),
+}
+
+impl Default for Storage {
+    fn default() -> Self {
+        Self::Heap(Box::default())
+    }
+}
+
+impl Storage {
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Heap(bytes) => bytes,
+            Self::Mapped(bytes) => bytes,
+        }
+    }
+
+    #[inline]
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Heap(bytes) => bytes,
+            Self::Mapped(bytes) => bytes,
+        }
+    }
 }
 
 impl AlignedBuffer {
@@ -46,13 +77,29 @@ impl AlignedBuffer {
         // SAFETY: the global allocator has just returned these initialised bytes, with the layout of a boxed slice.
         let storage =
             unsafe { Box::from_raw(ptr::slice_from_raw_parts_mut(data.as_ptr(), layout.size())) };
-        let start = storage.as_ptr().addr().wrapping_neg() % alignment(len);
-        advise_huge_pages(&storage[start..][..len / HUGE_PAGE * HUGE_PAGE]);
-        Ok(Self {
+        Ok(Self::within(Storage::Heap(storage), len))
+    }
+
+    /// As [`zeroed`](Self::zeroed), for memory that many runs stream through, such as packed weights.
+    ///
+    /// A large buffer then comes straight from the system. What the heap recycles is already in small pages.
+    pub fn long_lived(len: usize) -> Result<Self, AllocationError> {
+        if len < HUGE_PAGE {
+            return Self::zeroed(len);
+        }
+        let mapping = MmapMut::map_anon(len.saturating_add(HUGE_PAGE));
+        let mapping = mapping.map_err(|_| AllocationError { bytes: len })?;
+        Ok(Self::within(Storage::Mapped(mapping), len))
+    }
+
+    fn within(storage: Storage, len: usize) -> Self {
+        let start = storage.bytes().as_ptr().addr().wrapping_neg() % alignment(len);
+        advise_huge_pages(&storage.bytes()[start..][..len / HUGE_PAGE * HUGE_PAGE]);
+        Self {
             storage,
             start,
             len,
-        })
+        }
     }
 
     /// Allocates a copy of `bytes`.
@@ -64,9 +111,9 @@ impl AlignedBuffer {
 
     /// Sets the length, and allocates only if it has never been as large. The contents are then unspecified.
     pub fn reset(&mut self, len: usize) -> Result<(), AllocationError> {
-        if len > self.storage.len() - self.start {
+        if len > self.storage.bytes().len() - self.start {
             // A tensor that has grown once, such as a cache of tokens, tends to grow in every run.
-            let spare = self.storage.len().min(len) / 4;
+            let spare = self.storage.bytes().len().min(len) / 4;
             // Free first, so that the two buffers never exist together.
             *self = Self::default();
             *self = Self::zeroed(len.saturating_add(spare)).or_else(|_| Self::zeroed(len))?;
@@ -114,7 +161,7 @@ impl Deref for AlignedBuffer {
         if self.len == 0 {
             empty_bytes()
         } else {
-            &self.storage[self.start..][..self.len]
+            &self.storage.bytes()[self.start..][..self.len]
         }
     }
 }
@@ -125,7 +172,7 @@ impl DerefMut for AlignedBuffer {
         if self.len == 0 {
             empty_bytes()
         } else {
-            &mut self.storage[self.start..][..self.len]
+            &mut self.storage.bytes_mut()[self.start..][..self.len]
         }
     }
 }
@@ -170,5 +217,15 @@ mod tests {
             usize::MAX / 4
         );
         assert!(AlignedBuffer::zeroed(usize::MAX).is_err());
+        assert!(AlignedBuffer::long_lived(usize::MAX).is_err());
+    }
+
+    #[test]
+    fn a_large_long_lived_buffer_is_zeroed_and_starts_a_huge_page() {
+        let mut buffer = AlignedBuffer::long_lived(HUGE_PAGE + 5).unwrap();
+        assert_eq!(buffer.as_ptr().addr() % HUGE_PAGE, 0);
+        assert!(*buffer == vec![0; HUGE_PAGE + 5]);
+        buffer.fill(1);
+        assert!(*buffer.clone() == *buffer);
     }
 }

@@ -47,8 +47,10 @@ impl Arena {
             self.memory = match self.allocator.as_ref().filter(|_| bytes > 0) {
                 Some(allocator) => allocator.allocate(bytes, ALIGNMENT),
                 None => {
-                    let roomy = AlignedBuffer::zeroed(bytes.max(1).saturating_add(spare));
-                    Some(Box::new(roomy.or_else(|_| AlignedBuffer::zeroed(bytes))?))
+                    let roomy = AlignedBuffer::long_lived(bytes.max(1).saturating_add(spare));
+                    Some(Box::new(
+                        roomy.or_else(|_| AlignedBuffer::long_lived(bytes))?,
+                    ))
                 }
             };
         }

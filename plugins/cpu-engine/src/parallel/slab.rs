@@ -72,7 +72,7 @@ impl Slab {
 
 impl SlabBytes {
     fn of_its_own(len: usize) -> Result<Self> {
-        let mut block = Arc::new(AlignedBuffer::zeroed(len)?);
+        let mut block = Arc::new(AlignedBuffer::long_lived(len)?);
         let bytes: &mut [u8] = Arc::get_mut(&mut block).expect("it is new");
         Ok(Self {
             start: NonNull::from(bytes).cast(),
