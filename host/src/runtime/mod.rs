@@ -6,6 +6,7 @@
 
 mod cancel;
 mod compile;
+mod core_speeds;
 mod debug;
 mod frame;
 mod limits;

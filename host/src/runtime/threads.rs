@@ -8,11 +8,12 @@
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use armnn_plugin_api::abi::{RawJob, RawThreads};
 
+use super::core_speeds;
 use crate::{Error, Result};
 
 /// How long a helper waits for another job before it returns to the pool.
@@ -76,6 +77,7 @@ impl Pool {
             unfinished: AtomicUsize::new(0),
             dismissed: AtomicBool::new(false),
             workers,
+            speedometer: core_speeds::speedometer(),
         });
         Some(Team {
             raw: RawThreads {
@@ -107,6 +109,8 @@ struct Board {
     /// Whether helpers should leave without waiting for another job.
     dismissed: AtomicBool,
     workers: Box<[Worker]>,
+    /// On a mix of fast and slow cores, it gives the speed of the calling thread's.
+    speedometer: Option<fn() -> u32>,
 }
 
 /// Each worker has a fixed share of every job, so the same rows stay on the same core from layer to layer.
@@ -115,6 +119,8 @@ struct Board {
 struct Worker {
     unclaimed: AtomicUsize,
     present: AtomicBool,
+    /// That of its core while it takes tasks, on a mix of cores. Otherwise 0.
+    speed: AtomicU32,
 }
 
 impl Team {
@@ -146,13 +152,38 @@ impl Team {
             }
         }
         board.work(0);
-        spin_until(|| board.unfinished.load(Acquire) == 0, None);
+        let is_finished = || {
+            // The helpers that it left tasks to may have gone, or moved to slow cores.
+            if board.speedometer.is_some() && board.unclaimed() > 0 {
+                board.work(0);
+            }
+            board.unfinished.load(Acquire) == 0
+        };
+        spin_until(is_finished, None);
     }
 }
 
 impl Board {
     fn share_start(&self, job: &RawJob, worker: usize) -> usize {
         (job.tasks as u128 * worker as u128).div_ceil(self.workers.len() as u128) as usize
+    }
+
+    fn unclaimed(&self) -> usize {
+        let shares = self.workers.iter();
+        shares.map(|share| share.unclaimed.load(Relaxed)).sum()
+    }
+
+    /// How many of a job's last tasks the worker should leave to faster ones.
+    fn tasks_to_leave(&self, worker: usize) -> usize {
+        let Some(speed) = self.speedometer.map(|read| read()) else {
+            return 0;
+        };
+        // A store would take the cache line from those who watch it.
+        if self.workers[worker].speed.load(Relaxed) != speed {
+            self.workers[worker].speed.store(speed, Relaxed);
+        }
+        let speeds = self.workers.iter().map(|other| other.speed.load(Relaxed));
+        core_speeds::tasks_to_leave(speed, speeds)
     }
 
     fn help(&self, worker: usize) {
@@ -165,16 +196,19 @@ impl Board {
         while spin_until(|| has_work() || is_dismissed(), Some(PATIENCE)) && !is_dismissed() {
             self.work(worker);
         }
+        self.workers[worker].speed.store(0, Relaxed);
         self.workers[worker].present.store(false, Release);
     }
 
     /// Does the worker's own share, then whatever is left of the others'.
     fn work(&self, worker: usize) {
+        let to_leave = self.tasks_to_leave(worker);
         for owner in (worker..self.workers.len()).chain(0..worker) {
             let unclaimed = &self.workers[owner].unclaimed;
             let mut finished = 0;
-            while let Ok(left) =
-                unclaimed.fetch_update(Acquire, Relaxed, |left| left.checked_sub(1))
+            while (to_leave == 0 || self.unclaimed() > to_leave)
+                && let Ok(left) =
+                    unclaimed.fetch_update(Acquire, Relaxed, |left| left.checked_sub(1))
             {
                 // SAFETY: the claim was of a task of the posted job, whose caller waits until that task is finished.
                 // Only one thread at a time is this worker.
@@ -232,13 +266,31 @@ mod tests {
 
     #[test]
     fn every_task_of_every_job_runs_once() {
+        run_jobs(None, 5000);
+    }
+
+    #[test]
+    fn tasks_that_slow_workers_leave_still_run() {
+        fn is_helper() -> bool {
+            let thread = std::thread::current();
+            thread.name().is_some_and(|name| name.starts_with("armnn-"))
+        }
+        static READINGS: AtomicU32 = AtomicU32::new(0);
+        run_jobs(Some(|| if is_helper() { 1024 } else { 100 }), 200);
+        run_jobs(Some(|| if is_helper() { 100 } else { 1024 }), 200);
+        // Threads that keep moving between cores.
+        run_jobs(Some(|| 100 << (READINGS.fetch_add(1, Relaxed) % 3)), 200);
+    }
+
+    fn run_jobs(speedometer: Option<fn() -> u32>, jobs: usize) {
         unsafe extern "C" fn count(context: *const Opaque, task: usize, worker: usize) {
             // SAFETY: the context is the array below.
             let counts = unsafe { &*context.cast::<[AtomicUsize; 9]>() };
             counts[task].fetch_add(usize::from(worker < 4), Relaxed);
         }
-        let team = Pool::new(4).unwrap().team().unwrap();
-        for tasks in (0..=9).cycle().take(5000) {
+        let mut team = Pool::new(4).unwrap().team().unwrap();
+        Arc::get_mut(&mut team.board).unwrap().speedometer = speedometer;
+        for tasks in (0..=9).cycle().take(jobs) {
             let counts: [AtomicUsize; 9] = Default::default();
             team.run(&RawJob {
                 tasks,
