@@ -39,8 +39,9 @@ pub trait Architecture: Send + Sync + 'static {
     /// One for each tier, where the crate is built for this architecture.
     const OPENERS: &[Opener] = &[];
 
-    /// The KiB of L2 cache that a core can count on, or 0 if that is unknown.
-    fn cache_kib() -> usize {
+    /// The KiB of L2 cache that a core can count on while so many threads run, or 0 if that is
+    /// unknown.
+    fn cache_kib(_threads: usize) -> usize {
         0
     }
 }
@@ -83,7 +84,7 @@ impl<A: Architecture> Backend for CpuAcc<A> {
         let newest = forced
             .or(options.choice("max-isa", &choices)?)
             .unwrap_or(choices.len() - 1);
-        let settings = Settings::new(options, host.threads(), A::cache_kib())?;
+        let settings = Settings::new(options, host.threads(), A::cache_kib(host.threads()))?;
         for index in (oldest..=newest).rev() {
             if let Some(engine) = A::OPENERS[index](settings, options)? {
                 return Ok(Self {

@@ -42,6 +42,7 @@ pub use config::{
     Cache, DepthwiseTuning, GemmTuning, KernelTable, SaturatingTuning, Settings, TilingCosts,
     Tuning, WinogradTuning,
 };
+pub use microkernel::depthwise::{LaneLayout, SlidingKernel, SlidingRow, WeightAt};
 pub use microkernel::gemm::{
     EpilogueArgs, GemmArgs, GemmKernel, GemmLayout, LhsArgs, PackedLhsKernel, Prefetch,
     RequantizationArgs,

@@ -3,6 +3,8 @@
 
 #[cfg(target_arch = "aarch64")]
 mod isa;
+#[cfg(any(target_arch = "aarch64", test))]
+mod processor;
 
 use armnn_cpu_engine::{Architecture, Settings, Tier, description};
 use armnn_plugin_api::sdk::{Description, OptionInfo};
@@ -20,6 +22,10 @@ const OPTIONS: &[OptionInfo] = &[
         "the newest instruction set to use: neon, dot, i8mm or sme2",
     ),
     OptionInfo::new("isa", "one of those to use, or else to fail"),
+    OptionInfo::new(
+        "tune",
+        "the core to schedule loops for, in place of those detected: cortex-a53, cortex-a55 or out-of-order",
+    ),
     Settings::CACHE,
     Settings::FAST_MATH,
     Settings::WINOGRAD,
@@ -53,4 +59,9 @@ impl Architecture for Aarch64 {
 
     #[cfg(target_arch = "aarch64")]
     const OPENERS: &[armnn_cpu_engine::Opener] = &[isa::base, isa::dot, isa::i8mm, isa::sme2];
+
+    #[cfg(target_arch = "aarch64")]
+    fn cache_kib(threads: usize) -> usize {
+        processor::Processor::own().cache_kib(threads)
+    }
 }

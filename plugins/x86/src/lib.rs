@@ -51,7 +51,7 @@ impl Architecture for X86 {
         &[isa::avx2, isa::avx_vnni, isa::avx512, isa::vnni];
 
     #[cfg(target_arch = "x86_64")]
-    fn cache_kib() -> usize {
+    fn cache_kib(_threads: usize) -> usize {
         use std::arch::x86_64::{__cpuid, __cpuid_count};
         // Intel lists its caches in one leaf. The other is AMD's, in which some hypervisors
         // misreport Intel's sizes.

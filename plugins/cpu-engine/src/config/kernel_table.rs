@@ -84,6 +84,18 @@ impl KernelTable {
         i16_by_i16: impl DepthwiseDot<2, Input = i16, Weight = i16>,
         i16_by_i8: impl Dot<Input = i16, Weight = i8>,
     ) -> Self {
+        let sliding = (SlidingWindow::<_, 1>(f32_by_f32), SlidingWindow(i16_by_i16));
+        Self::with_own_depthwise(f32_by_f32, i16_by_i16, i16_by_i8, sliding)
+    }
+
+    /// As [`new`](Self::new), for an instruction set that brings its own microkernels for 3x3 and
+    /// 5x5 depthwise convolutions: one for floats, and one for bytes by int16 weights.
+    pub fn with_own_depthwise<F: LaneDot<Input = f32, Weight = f32>>(
+        f32_by_f32: F,
+        i16_by_i16: impl LaneDot<Input = i16, Weight = i16>,
+        i16_by_i8: impl Dot<Input = i16, Weight = i8>,
+        (sliding_f32, sliding_i16): (impl SlidingKernel, impl SlidingKernel),
+    ) -> Self {
         let simd = f32_by_f32.simd();
         Self {
             lanes: F::Simd::LANES,
@@ -108,8 +120,8 @@ impl KernelTable {
             blocks: None,
             buffered_f32: Arc::new(f32_by_f32),
             buffered_i16: Arc::new(i16_by_i16),
-            sliding_f32: Arc::new(SlidingWindow::<_, 1>(f32_by_f32)),
-            sliding_i16: Arc::new(SlidingWindow(i16_by_i16)),
+            sliding_f32: Arc::new(sliding_f32),
+            sliding_i16: Arc::new(sliding_i16),
             sliding_i8: None,
             attention: Arc::new(simd),
             narrow_groups: Arc::new(simd),
@@ -131,8 +143,13 @@ impl KernelTable {
 
     /// Adds the sliding-window depthwise convolution of those types.
     pub fn with_int8_depthwise(self, dot: impl DepthwiseDot<4, Weight = i8>) -> Self {
+        self.with_own_int8_depthwise(SlidingWindow(dot))
+    }
+
+    /// The same, with a microkernel of the instruction set's own.
+    pub fn with_own_int8_depthwise(self, kernel: impl SlidingKernel) -> Self {
         Self {
-            sliding_i8: Some(Arc::new(SlidingWindow(dot))),
+            sliding_i8: Some(Arc::new(kernel)),
             ..self
         }
     }
@@ -199,6 +216,21 @@ impl KernelTable {
         }
     }
 
+    /// Gives the GEMM of floats or of bytes a second K loop, which each call takes if `suits_core`
+    /// gives true. It must have the same layout as the first, and add in the same order.
+    pub fn with_rescheduled_gemm<D: Dot>(
+        mut self,
+        dot: D,
+        suits_core: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let gemm = match &mut self.gemm_i8 {
+            Some(bytes) if size_of::<D::Input>() == 1 => bytes,
+            _ => &mut self.gemm_f32,
+        };
+        *gemm = gemm.rescheduled(dot, suits_core);
+        self
+    }
+
     /// Replaces the look-up of bytes in a table.
     pub fn with_look_up(self, look_up: impl LookUp + 'static) -> Self {
         Self {
@@ -239,7 +271,7 @@ impl KernelTable {
             .into_iter()
             .chain(&self.sliding_i8)
         {
-            check::sliding_depthwise(&**kernel, &*self.requantize);
+            check::sliding_depthwise(&**kernel, &*self.requantize, self.supports_fast_modes);
         }
         check::attention(&*self.attention, self.lanes);
         if let Some(blocks) = &self.blocks {

@@ -31,12 +31,16 @@ pub(super) const WHOLE_INT8: Narrowing = Narrowing {
 
 /// Numbers from `min` to `max` that look random, and differ with `salt`.
 pub(super) fn numbers(count: usize, min: i32, max: i32, salt: usize) -> Vec<i32> {
-    let number = |index: usize| {
-        let hash = ((index + 1000 * salt + 1) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        min + (((hash ^ hash >> 29).wrapping_mul(0xBF58_476D_1CE4_E5B9) >> 40)
-            % (max - min + 1) as u64) as i32
-    };
-    (0..count).map(number).collect()
+    (0..count)
+        .map(|index| number(index, min, max, salt))
+        .collect()
+}
+
+/// One of [`numbers`].
+pub(super) fn number(index: usize, min: i32, max: i32, salt: usize) -> i32 {
+    let hash = ((index + 1000 * salt + 1) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    min + (((hash ^ hash >> 29).wrapping_mul(0xBF58_476D_1CE4_E5B9) >> 40) % (max - min + 1) as u64)
+        as i32
 }
 
 pub(super) fn floats(numbers: &[i32]) -> Vec<f32> {
@@ -52,29 +56,28 @@ pub(super) fn bits(number: i32, is_float: bool) -> u32 {
     }
 }
 
-/// Each channel has its own multiplier, which rounds twice, and a zero point of 3.
-fn rescale(channel: usize) -> Rescale {
+/// Each channel has its own multiplier, which rounds twice.
+pub(super) fn rescale(channel: usize) -> Rescale {
     Rescale::new(0.0007 * (1.0 + (channel % 7) as f64), Rounding::Double)
 }
 
+pub(super) fn scale(channel: usize, zero_point: i32) -> ChannelScale {
+    let Multiplier { mantissa, shift } = rescale(channel).multiplier();
+    ChannelScale {
+        mantissa,
+        shift,
+        twice: true,
+        zero_point,
+    }
+}
+
+/// With a zero point of 3.
 pub(super) fn requantization(
     kernel: &dyn RequantizeKernel,
     channels: impl Iterator<Item = usize>,
 ) -> Requantization {
-    let scale = |channel: usize| {
-        let Multiplier { mantissa, shift } = rescale(channel).multiplier();
-        ChannelScale {
-            mantissa,
-            shift,
-            twice: true,
-            zero_point: 3,
-        }
-    };
-    kernel.prepare(
-        &channels.map(scale).collect::<Vec<_>>(),
-        mode::SIGNED,
-        WHOLE_INT8,
-    )
+    let scales: Vec<_> = channels.map(|channel| scale(channel, 3)).collect();
+    kernel.prepare(&scales, mode::SIGNED, WHOLE_INT8)
 }
 
 /// What [`requantization`] should make of a channel's sum.

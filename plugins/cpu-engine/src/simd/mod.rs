@@ -45,6 +45,8 @@ pub unsafe trait Simd: Copy + Send + Sync + 'static {
     const PANEL: usize;
     /// The vector registers: 16 or 32.
     const REGISTERS: usize;
+    /// Whether arithmetic can read an operand from memory, which makes a few spills cheap.
+    const HAS_MEMORY_OPERANDS: bool = true;
     /// Whether storing a part of a vector needs no branches.
     const HAS_MASKED_STORES: bool = false;
     /// Whether [`split_exponent`](Self::split_exponent) gives fractions from 0 to 1, rather than
@@ -194,6 +196,20 @@ pub unsafe trait Simd: Copy + Send + Sync + 'static {
     #[inline(always)]
     fn finish_scale(self, x: Self::Vector, scaler: &Self::Scaler) -> Self::Vector {
         self.scale::<{ mode::POSITIVE }>(x, scaler)
+    }
+
+    /// The same pointer. An instruction set may hide its origin, so that the compiler does not
+    /// work out many addresses ahead of a loop, and spill them.
+    #[inline(always)]
+    fn opaque(self, pointer: *const u8) -> *const u8 {
+        pointer
+    }
+
+    /// The same vector. An instruction set may insist that it is computed by this point, so that
+    /// the compiler does not keep its operands for later, and spill them.
+    #[inline(always)]
+    fn pin(self, vector: Self::Vector) -> Self::Vector {
+        vector
     }
 
     /// Hints that this address will be read, though not at once.

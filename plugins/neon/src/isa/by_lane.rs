@@ -5,7 +5,7 @@ use std::arch::aarch64::*;
 use std::arch::{asm, is_aarch64_feature_detected};
 use std::array;
 
-use armnn_cpu_engine::simd::{DepthwiseDot, Dot, LaneDot, Narrowing};
+use armnn_cpu_engine::simd::{Dot, LaneDot};
 use armnn_cpu_engine::token;
 use bytemuck::{Pod, cast};
 
@@ -176,54 +176,5 @@ impl<P: Products> LaneDot for ByLane<P> {
     #[inline(always)]
     fn lane_dot(self, sums: V, inputs: V, weights: V) -> V {
         self.0.add(sums, inputs, weights)
-    }
-}
-
-impl DepthwiseDot<4> for ByLane<DotProducts> {
-    fn channel(vector: usize, lane: usize) -> usize {
-        4 * vector + lane
-    }
-
-    #[inline(always)]
-    unsafe fn load<const SIGNED: bool>(self, from: *const u8) -> V {
-        // SAFETY: `self` proves the instructions, and the caller vouches for the bytes.
-        unsafe {
-            cast(veorq_u8(
-                vld1q_u8(from),
-                vdupq_n_u8(if SIGNED { 0 } else { 0x80 }),
-            ))
-        }
-    }
-
-    #[inline(always)]
-    fn interleave(self, rows: [V; 4]) -> [V; 4] {
-        let [a, b, c, d]: [int8x16_t; 4] = cast(rows);
-        // SAFETY: `self` proves that the processor has these instructions.
-        unsafe {
-            let [ab, cd, later_ab, later_cd]: [int16x8_t; 4] = cast([
-                vzip1q_s8(a, b),
-                vzip1q_s8(c, d),
-                vzip2q_s8(a, b),
-                vzip2q_s8(c, d),
-            ]);
-            cast([
-                vzip1q_s16(ab, cd),
-                vzip2q_s16(ab, cd),
-                vzip1q_s16(later_ab, later_cd),
-                vzip2q_s16(later_ab, later_cd),
-            ])
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn store<const MODE: u8>(
-        self,
-        to: *mut u8,
-        count: usize,
-        values: [V; 4],
-        narrowing: Narrowing,
-    ) {
-        // SAFETY: `to` is valid for `count` bytes, which are at most a slice of 16.
-        unsafe { Neon::BASELINE.store_slice(to, count, values, narrowing.in_mode::<MODE>()) }
     }
 }

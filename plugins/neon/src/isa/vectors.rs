@@ -3,7 +3,7 @@
 use std::arch::aarch64::*;
 use std::arch::{asm, is_aarch64_feature_detected};
 
-use armnn_cpu_engine::simd::{ChannelScale, Half, Narrowing, Simd, mode, store_prefix, store_rows};
+use armnn_cpu_engine::simd::{ChannelScale, Half, Narrowing, Simd, mode, store_rows};
 use armnn_cpu_engine::{intrinsics, token};
 use bytemuck::{Pod, Zeroable, cast};
 
@@ -32,6 +32,7 @@ unsafe impl Simd for Neon {
     const LANES: usize = 4;
     const PANEL: usize = 4;
     const REGISTERS: usize = 32;
+    const HAS_MEMORY_OPERANDS: bool = false;
 
     #[inline(always)]
     fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
@@ -61,6 +62,22 @@ unsafe impl Simd for Neon {
         fn permute(x: V, lanes: V) -> V { cast(vqtbl1q_u8(cast(x), cast(vmlaq_n_s32(vdupq_n_s32(0x0302_0100), lanes, 0x0404_0404)))) }
         fn zip(a: V, b: V) -> [V; 2] { [vzip1q_s32(a, b), vzip2q_s32(a, b)] }
         fn prefetch(address: *const u8) -> () { asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags)) }
+    }
+
+    #[inline(always)]
+    fn opaque(self, mut pointer: *const u8) -> *const u8 {
+        // SAFETY: there is no instruction.
+        unsafe {
+            asm!("/* {} */", inout(reg) pointer, options(readonly, nostack, preserves_flags))
+        };
+        pointer
+    }
+
+    #[inline(always)]
+    fn pin(self, mut vector: V) -> V {
+        // SAFETY: there is no instruction.
+        unsafe { asm!("/* {:v} */", inout(vreg) vector, options(nomem, nostack, preserves_flags)) };
+        vector
     }
 
     #[inline(always)]
@@ -141,12 +158,17 @@ unsafe impl Simd for Neon {
     ) {
         // SAFETY: each pointer is valid for `count` bytes, and no more are stored.
         unsafe {
-            store_rows::<ROWS, 16>(
-                to,
-                count,
-                self.narrowed(vectors, narrowing.in_mode::<MODE>()),
-            )
+            let bytes = match MODE {
+                mode::POSITIVE => self.narrowed_from_zero(vectors, narrowing.flip),
+                _ => self.narrowed(vectors, narrowing),
+            };
+            store_rows::<ROWS, 16>(to, count, bytes)
         }
+    }
+
+    /// [`mode::POSITIVE`] adds no zero point, so a constant channel must be at the usual one.
+    fn supports_fast_modes(channel: ChannelScale) -> bool {
+        channel.mantissa != 0 || channel.zero_point == i8::MIN.into()
     }
 
     fn scaler(channels: &[ChannelScale], mode: u8) -> Scaler {
@@ -185,7 +207,8 @@ unsafe impl Simd for Neon {
         // SAFETY: `self` proves that the processor has these instructions.
         unsafe {
             let scaled = match MODE {
-                mode::POSITIVE => vrshlq_s32(vqrdmulhq_s32(x, mantissa), right),
+                // Its zero point is -128, which narrowing adds at no cost.
+                mode::POSITIVE => return vrshlq_s32(vqrdmulhq_s32(x, mantissa), right),
                 mode::DOUBLE => vrshlq_s32(vsraq_n_s32::<31>(vqrdmulhq_s32(x, mantissa), x), right),
                 mode::SIGNED => {
                     let away = vandq_s32(vorrq_s32(vshrq_n_s32::<31>(x), vdupq_n_s32(1)), twice);
@@ -217,20 +240,11 @@ impl Neon {
             let bounded = vminq_s8(vmaxq_s8(packed, vdupq_n_s8(narrowing.min)), vdupq_n_s8(narrowing.max));
             cast(veorq_s8(bounded, vdupq_n_s8(narrowing.flip as i8)))
         }
-    }
-
-    /// # Safety
-    /// `to` must be valid for `count` bytes, which are at most 16.
-    #[inline(always)]
-    pub(super) unsafe fn store_slice(
-        self,
-        to: *mut u8,
-        count: usize,
-        vectors: [V; 4],
-        narrowing: Narrowing,
-    ) {
-        // SAFETY: `to` is valid for `count` bytes, and no more are stored.
-        unsafe { store_prefix(to, count, self.narrowed(vectors, narrowing)) }
+        fn narrowed_from_zero(vectors: [V; 4], flip: u8) -> [u8; 16] {
+            let [a, b, c, d] = vectors;
+            let packed = vqmovun_high_s16(vqmovun_s16(vqmovn_high_s32(vqmovn_s32(a), b)), vqmovn_high_s32(vqmovn_s32(c), d));
+            cast(veorq_u8(packed, vdupq_n_u8(flip ^ 0x80)))
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::arch::asm;
 use std::array;
 use std::marker::PhantomData;
 
-use armnn_cpu_engine::simd::{DepthwiseDot, Dot, LaneDot, Narrowing};
+use armnn_cpu_engine::simd::{Dot, LaneDot};
 use bytemuck::{Pod, cast};
 
 use super::vectors::{Neon, V};
@@ -106,54 +106,6 @@ impl LaneDot for Int16Dot<i16> {
         let b = cast(weights);
         // SAFETY: `self` proves that the processor has these instructions.
         unsafe { vmlal_high_s16(vmlal_s16(sums, vget_low_s16(a), vget_low_s16(b)), a, b) }
-    }
-}
-
-impl DepthwiseDot<2> for Int16Dot<i16> {
-    fn channel(vector: usize, lane: usize) -> usize {
-        4 * vector + lane
-    }
-
-    #[inline(always)]
-    unsafe fn load<const SIGNED: bool>(self, from: *const u8) -> V {
-        // SAFETY: `self` proves the instructions, and the caller vouches for the bytes.
-        unsafe {
-            if SIGNED {
-                cast(vmovl_s8(vld1_s8(from.cast())))
-            } else {
-                cast(vmovl_u8(vld1_u8(from)))
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn interleave(self, [a, b]: [V; 2]) -> [V; 2] {
-        // SAFETY: `self` proves that the processor has these instructions.
-        unsafe {
-            [
-                cast(vzip1q_s64(cast(a), cast(b))),
-                cast(vzip2q_s64(cast(a), cast(b))),
-            ]
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn store<const MODE: u8>(
-        self,
-        to: *mut u8,
-        count: usize,
-        [low, high]: [V; 2],
-        narrowing: Narrowing,
-    ) {
-        // SAFETY: `to` is valid for `count` bytes, and no more are stored.
-        unsafe {
-            self.0.store_slice(
-                to,
-                count.min(8),
-                [low, high, low, high],
-                narrowing.in_mode::<MODE>(),
-            )
-        }
     }
 }
 

@@ -5,18 +5,21 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::{BufferedKernel, BufferedRows, InputRow, RowWindow, SlidingKernel, SlidingRow};
 use crate::microkernel::check::{
-    Elements, GUARD, WHOLE_INT8, bits, numbers, requantization, requantized,
+    Elements, GUARD, WHOLE_INT8, bits, number, numbers, rescale, scale,
 };
 use crate::microkernel::requantize::RequantizeKernel;
 use crate::parallel::OutputTile;
+use crate::simd::{ChannelScale, Narrowing, mode};
 
-/// One row of the output, from a square window that has half its width of padding on each side.
+/// One row of the output, from a square window.
 #[derive(Debug)]
 struct Case {
     taps: usize,
     stride: usize,
     width: usize,
     channels: usize,
+    /// The columns on each side.
+    padding: usize,
 }
 
 impl Case {
@@ -29,6 +32,24 @@ impl Case {
                     stride,
                     width,
                     channels,
+                    padding: taps / 2,
+                }));
+            }
+        }
+        cases
+    }
+
+    /// Rows that end in each way, with no padding, the usual one, and more than a window of it.
+    fn of_any_padding(channels: usize) -> Vec<Self> {
+        let mut cases = Vec::new();
+        for (taps, stride) in [(3, 1), (3, 2), (5, 1), (5, 2)] {
+            for padding in [0, taps / 2, taps] {
+                cases.extend([5, 6, 10, 13, 19, 28, 30].map(|width| Self {
+                    taps,
+                    stride,
+                    width,
+                    channels,
+                    padding,
                 }));
             }
         }
@@ -36,7 +57,7 @@ impl Case {
     }
 
     fn outputs(&self) -> usize {
-        self.width.div_ceil(self.stride)
+        (self.width + 2 * self.padding - self.taps) / self.stride + 1
     }
 
     fn row_len(&self) -> usize {
@@ -44,7 +65,7 @@ impl Case {
     }
 
     fn weight(&self, row: usize, column: usize, channel: usize) -> i32 {
-        numbers(1, -127, 127, (row * self.taps + column) * 200 + channel)[0]
+        number(0, -127, 127, (row * self.taps + column) * 200 + channel)
     }
 
     /// The bias is the channel's number.
@@ -53,7 +74,7 @@ impl Case {
             let row = tap / self.taps;
             let column = tap % self.taps;
             let x = (pixel * self.stride + column)
-                .checked_sub(self.taps / 2)
+                .checked_sub(self.padding)
                 .filter(|&x| x < self.width)?;
             Some(
                 input[row * self.row_len() + x * self.channels + channel]
@@ -76,6 +97,7 @@ pub(crate) fn buffered_depthwise(kernel: &dyn BufferedKernel) {
             stride,
             width,
             channels,
+            padding,
         } = case;
         let input = numbers(taps * case.row_len(), -128, 127, width);
         let (data_type, size) = if is_float {
@@ -106,7 +128,7 @@ pub(crate) fn buffered_depthwise(kernel: &dyn BufferedKernel) {
                 multiplier: 1,
                 filters: 0..channels,
                 step: 1,
-                padding: taps / 2,
+                padding,
                 dilation: 1,
             };
             kernel.pack_row(&row, packed);
@@ -166,29 +188,65 @@ pub(crate) fn buffered_depthwise(kernel: &dyn BufferedKernel) {
     }
 }
 
-pub(crate) fn sliding_depthwise(kernel: &dyn SlidingKernel, requantize: &dyn RequantizeKernel) {
+/// Modes, each with an output that suits it: its zero point and its bounds.
+const BYTE_OUTPUTS: [(u8, i32, Narrowing); 4] = [
+    (mode::SIGNED, 3, WHOLE_INT8),
+    (mode::POSITIVE, -128, WHOLE_INT8),
+    (
+        mode::POSITIVE,
+        -128,
+        Narrowing {
+            flip: 0x80,
+            ..WHOLE_INT8
+        },
+    ),
+    (
+        mode::DOUBLE,
+        -7,
+        Narrowing {
+            min: -100,
+            max: 90,
+            flip: 0,
+        },
+    ),
+];
+
+pub(crate) fn sliding_depthwise(
+    kernel: &dyn SlidingKernel,
+    requantize: &dyn RequantizeKernel,
+    supports_fast_modes: fn(ChannelScale) -> bool,
+) {
     let layout = kernel.layout();
     let is_float = layout.element_size == 4;
     let size = if is_float { 4 } else { 1 };
-    // The inputs are of the sign that the microkernel multiplies, so that no zero point arises.
-    let (min, max) = if layout.unsigned_input {
-        (0, 255)
-    } else {
-        (-128, 127)
-    };
-    for case in Case::all(
+    let mut cases = Case::all(
         &[3, 5],
         &[1, layout.slice - 1, layout.slice, 2 * layout.slice + 3],
-    ) {
+    );
+    cases.extend(Case::of_any_padding(layout.slice + 1));
+    for (turn, case) in cases.into_iter().enumerate() {
         let Case {
             taps,
             stride,
             width,
             channels,
+            padding,
         } = case;
-        let input = numbers(taps * case.row_len() + layout.slice, min, max, width);
-        let elements = Elements::new(&input, size);
-        let padding = Elements::new(&vec![0; layout.slice], size);
+        let is_signed = is_float || turn % 3 > 0;
+        let (mode, zero_point, narrowing) = BYTE_OUTPUTS[turn % BYTE_OUTPUTS.len()];
+        // A microkernel that multiplies bytes flips those of the other sign.
+        let multiplies_unsigned = match layout.element_size {
+            1 => layout.unsigned_input,
+            _ => !is_signed,
+        };
+        let min = if multiplies_unsigned { 0 } else { -128 };
+        let flip = 0x80 * i32::from(multiplies_unsigned == is_signed);
+        let stored = |values: &[i32]| {
+            Elements::new(&values.iter().map(|x| x ^ flip).collect::<Vec<_>>(), size)
+        };
+        let input = numbers(taps * case.row_len() + layout.slice, min, min + 255, width);
+        let elements = stored(&input);
+        let zeros = stored(&vec![0; channels.next_multiple_of(layout.slice)]);
 
         let mut constants = Vec::new();
         let mut modes = Vec::new();
@@ -209,9 +267,11 @@ pub(crate) fn sliding_depthwise(kernel: &dyn SlidingKernel, requantize: &dyn Req
                 &mut constants,
             );
             if !is_float {
-                let scales = requantization(requantize, filters.into_iter());
-                constants.extend(scales.scalers);
-                modes.push(scales.mode);
+                let scales: Vec<_> = filters.iter().map(|&own| scale(own, zero_point)).collect();
+                let is_fast = scales.iter().copied().all(supports_fast_modes);
+                let mode = if is_fast { mode } else { mode::SIGNED };
+                constants.extend(requantize.prepare(&scales, mode, narrowing).scalers);
+                modes.push(mode);
             }
         }
         let row = SlidingRow {
@@ -220,16 +280,16 @@ pub(crate) fn sliding_depthwise(kernel: &dyn SlidingKernel, requantize: &dyn Req
             }),
             column_step: channels * size,
             columns: width,
-            pad_before: taps / 2,
-            padding: padding.bytes(),
-            is_signed: !layout.unsigned_input,
+            pad_before: padding,
+            padding: zeros.bytes(),
+            is_signed,
             taps,
             stride,
             constants: &constants,
             modes: &modes,
             channels,
             outputs: case.outputs(),
-            narrowing: WHOLE_INT8,
+            narrowing,
             clamp: [-9000.0, 9000.0],
         };
         let count = case.outputs() * channels;
@@ -241,7 +301,11 @@ pub(crate) fn sliding_depthwise(kernel: &dyn SlidingKernel, requantize: &dyn Req
             let expected = match is_float {
                 _ if index >= count => [GUARD; 4],
                 true => bits(sum().clamp(-9000, 9000), true).to_ne_bytes(),
-                false => [requantized(sum(), index % channels); 4],
+                false => {
+                    let scaled = rescale(index % channels).apply(sum().into()) + zero_point;
+                    let Narrowing { min, max, flip } = narrowing;
+                    [scaled.clamp(min.into(), max.into()) as u8 ^ flip; 4]
+                }
             };
             assert_eq!(
                 actual,

@@ -11,13 +11,14 @@ mod sliding;
 
 pub(crate) use buffered::{BufferedKernel, BufferedRows, RowWindow};
 pub(crate) use pack_row::InputRow;
-pub(crate) use sliding::{SLIDING_MAX_TAPS, SlidingKernel, SlidingRow, SlidingWindow};
+pub(crate) use sliding::{SLIDING_MAX_TAPS, SlidingWindow};
+pub use sliding::{SlidingKernel, SlidingRow};
 
 use crate::simd::{LaneDot, Simd};
 
 /// How a microkernel keeps inputs and weights in its 32-bit lanes.
 #[derive(Clone, Copy)]
-pub(crate) struct LaneLayout {
+pub struct LaneLayout {
     /// [`Simd::LANES`].
     pub(crate) lanes: usize,
     /// The channels of a slice.
@@ -33,7 +34,7 @@ pub(crate) struct LaneLayout {
 impl LaneLayout {
     /// For slices of so many vectors.
     #[inline(always)]
-    fn of<D: LaneDot>(vectors: usize) -> Self {
+    pub fn of<D: LaneDot>(vectors: usize) -> Self {
         Self {
             lanes: D::Simd::LANES,
             slice: vectors * D::Simd::LANES,
@@ -69,4 +70,4 @@ impl LaneLayout {
 
 /// Gives the weight at a row and a column of the window for a channel of a slice: the bits of a
 /// float, or an integer without its zero point.
-pub(crate) type WeightAt<'a> = &'a dyn Fn(usize, usize, usize) -> u32;
+pub type WeightAt<'a> = &'a dyn Fn(usize, usize, usize) -> u32;

@@ -16,40 +16,68 @@ pub(crate) const SLIDING_MAX_TAPS: usize = 5;
 
 /// The operands for one row of the output. Distances count bytes.
 #[derive(Clone, Copy)]
-pub(crate) struct SlidingRow<'a> {
+pub struct SlidingRow<'a> {
     /// Each row of the window, from its first column. Whole slices are read, also of the last
     /// channels.
-    pub(crate) rows: [&'a [u8]; SLIDING_MAX_TAPS],
+    pub rows: [&'a [u8]; SLIDING_MAX_TAPS],
     /// The distance between columns, in the input and in the output.
-    pub(crate) column_step: usize,
+    pub column_step: usize,
     /// The columns that the input rows have.
-    pub(crate) columns: usize,
+    pub columns: usize,
     /// The columns of padding before the first.
-    pub(crate) pad_before: usize,
-    /// A slice of the value that stands for zero.
-    pub(crate) padding: &'a [u8],
-    pub(crate) is_signed: bool,
+    pub pad_before: usize,
+    /// A pixel of the value that stands for zero, in whole slices.
+    pub padding: &'a [u8],
+    /// False for uint8 inputs.
+    pub is_signed: bool,
     /// Along each axis: 3 or 5.
-    pub(crate) taps: usize,
+    pub taps: usize,
     /// 1 or 2.
-    pub(crate) stride: usize,
+    pub stride: usize,
     /// For each slice, what [`SlidingKernel::pack_slice`] made, and then the scalers of integers.
-    pub(crate) constants: &'a [u8],
+    pub constants: &'a [u8],
     /// For each slice of integers, the mode of its scalers. None is [`mode::AWAY`].
-    pub(crate) modes: &'a [u8],
-    pub(crate) channels: usize,
+    pub modes: &'a [u8],
+    /// Of a pixel.
+    pub channels: usize,
     /// The pixels to write.
-    pub(crate) outputs: usize,
-    pub(crate) narrowing: Narrowing,
-    pub(crate) clamp: [f32; 2],
+    pub outputs: usize,
+    /// For integers.
+    pub narrowing: Narrowing,
+    /// The least and the greatest float.
+    pub clamp: [f32; 2],
 }
 
-pub(crate) trait SlidingKernel: Send + Sync {
+impl SlidingRow<'_> {
+    /// Panics unless the operands hold all that a microkernel with this layout touches, if each
+    /// slice has so many bytes of constants.
+    #[inline(always)]
+    pub fn check(&self, layout: LaneLayout, constant_bytes: usize, output: &[u8]) {
+        let size = if layout.element_size == 4 { 4 } else { 1 };
+        let slices = self.channels.div_ceil(layout.slice);
+        assert!(matches!((self.taps, self.stride), (3 | 5, 1 | 2)));
+        assert!(slices.saturating_mul(constant_bytes) <= self.constants.len());
+        assert!(size == 4 || slices <= self.modes.len());
+        let pixel_bytes = slices * layout.slice * size;
+        let row_bytes = extent(self.columns, self.column_step, pixel_bytes);
+        let rows = &self.rows[..self.taps];
+        assert!(pixel_bytes <= self.padding.len() && rows.iter().all(|row| row_bytes <= row.len()));
+        assert!(extent(self.outputs, self.column_step, self.channels * size) <= output.len());
+        assert!(
+            output.as_ptr().addr().is_multiple_of(size) && self.column_step.is_multiple_of(size)
+        );
+    }
+}
+
+/// A microkernel for 3x3 and 5x5 depthwise convolutions, which reads the input where it lies.
+pub trait SlidingKernel: Send + Sync + 'static {
+    /// Its slices, and the type that it multiplies.
     fn layout(&self) -> LaneLayout;
 
     /// The channel of a slice that each lane of each of its vectors has.
     fn lane_channels(&self) -> Vec<usize>;
 
+    /// Writes one row of the output. It panics unless the operands pass [`SlidingRow::check`].
     fn convolve(&self, row: &SlidingRow<'_>, output: &mut [u8]);
 
     /// Appends a slice's bias and weights, which are both given by lane.
@@ -109,26 +137,7 @@ impl<D: DepthwiseDot<N>, const N: usize> SlidingKernel for SlidingWindow<D, N> {
     }
 
     fn convolve(&self, row: &SlidingRow<'_>, output: &mut [u8]) {
-        let element_size = if N == 1 { 4 } else { 1 };
-        let slices = row.channels.div_ceil(N * D::Simd::LANES);
-        let slice_bytes = N * D::Simd::LANES * element_size;
-        assert!(matches!((row.taps, row.stride), (3 | 5, 1 | 2)));
-        assert!(
-            slices.saturating_mul(constant_bytes::<D, N>(row.taps)) <= row.constants.len()
-                && slice_bytes <= row.padding.len()
-        );
-        let read_bytes = extent(row.columns, row.column_step, slices * slice_bytes);
-        assert!(
-            row.rows[..row.taps]
-                .iter()
-                .all(|input| read_bytes <= input.len())
-        );
-        assert!(extent(row.outputs, row.column_step, row.channels * element_size) <= output.len());
-        assert!(
-            output.as_ptr().addr().is_multiple_of(element_size)
-                && row.column_step.is_multiple_of(element_size)
-        );
-
+        row.check(self.layout(), constant_bytes::<D, N>(row.taps), output);
         let output = output.as_mut_ptr();
         // SAFETY: the operands were checked above, and each arm's constants are the window's.
         unsafe {
@@ -184,7 +193,7 @@ impl<D: LaneDot<Input = f32>> DepthwiseDot<1> for D {
 }
 
 /// # Safety
-/// The operands must have passed the checks in [`SlidingKernel::convolve`].
+/// The operands must have passed [`SlidingRow::check`].
 #[inline(never)]
 unsafe fn slide<
     D: DepthwiseDot<N>,

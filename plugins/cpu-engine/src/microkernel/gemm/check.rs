@@ -43,6 +43,9 @@ pub(crate) fn gemm(gemm: &Gemm, requantize: &dyn RequantizeKernel) {
             .check(gemm, requantize);
         }
     }
+    if gemm.can_resume() {
+        order_of_floats(gemm);
+    }
     for (turn, columns) in widths.into_iter().enumerate() {
         for (index, rows) in [1, 2, 3, 5, 6, 7, 11, 13, 19, 33].into_iter().enumerate() {
             let (runs, run_len) = SHAPES[(turn + index) % SHAPES.len()];
@@ -55,6 +58,45 @@ pub(crate) fn gemm(gemm: &Gemm, requantize: &dyn RequantizeKernel) {
                 has_epilogue: (turn / 2 + index) % 2 == 0,
             }
             .check(gemm, requantize);
+        }
+    }
+}
+
+/// With floats that round, each sum must have the bits of fused multiply-adds in the order of K.
+/// K-blocks and rescheduled loops rely on that.
+fn order_of_floats(gemm: &Gemm) {
+    const ROWS: usize = 11;
+    let sevenths = |count: usize, salt: usize| -> Vec<f32> {
+        let whole = numbers(count, -999, 999, salt);
+        whole.into_iter().map(|x| x as f32 / 7.0).collect()
+    };
+    let layout = gemm.layout();
+    for (vectors, k) in (1..=layout.panel_vectors).flat_map(|own| (1..=11).map(move |k| (own, k))) {
+        let columns = vectors * layout.lanes;
+        let inputs = sevenths(ROWS * k, 1);
+        let weights = sevenths(k * columns, 2);
+        let bias = sevenths(columns, 3);
+        let rows = OffsetTable::new(k, 0..ROWS);
+        let operands = Operands {
+            lhs: Lhs::dense(cast_slice(&inputs), rows.all(), k),
+            rhs: Rhs {
+                weights: cast_slice(&weights),
+                columns,
+                bias: Some(cast_slice(&bias)),
+            },
+            epilogue: Epilogue::NONE,
+            prefetch: Prefetch::NONE,
+        };
+        let mut output = vec![0u32; ROWS * columns];
+        let output_rows = OffsetTable::new(columns, 0..ROWS);
+        let mut tile = OutputTile::new(&mut output, columns);
+        gemm.multiply(operands, &mut tile, output_rows.all());
+        for (index, &actual) in output.iter().enumerate() {
+            let row = &inputs[index / columns * k..][..k];
+            let filter = weights[index % columns..].iter().step_by(columns);
+            let expected = (row.iter().zip(filter))
+                .fold(bias[index % columns], |sum, (x, &w)| x.mul_add(w, sum));
+            assert_eq!(actual, expected.to_bits(), "{layout:?}, K {k}, at {index}");
         }
     }
 }

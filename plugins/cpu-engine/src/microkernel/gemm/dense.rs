@@ -15,6 +15,8 @@ use crate::simd::{Dot, Simd, Vector};
 /// Rows that do not fill whole tiles go in a few tiles of this height, which wastes less than one
 /// very short tile would.
 pub(super) const SHORT_ROWS: usize = TILE_ROWS - 1;
+/// Fewer rows go one at a time.
+pub(super) const MIN_TILED_ROWS: usize = 3;
 
 /// The side of the window with which most networks begin, and the colours of their images.
 const FIRST_WINDOW: usize = 3;
@@ -65,21 +67,31 @@ pub(super) fn long_rows(count: usize) -> usize {
     count.saturating_sub((count.next_multiple_of(TILE_ROWS) - count) * SHORT_ROWS)
 }
 
+/// # Safety
+/// `args` must be valid, for a panel of `VECTORS` vectors.
+unsafe fn panel<D: Dot, const VECTORS: usize>(dot: D, args: &GemmArgs<'_>) {
+    // SAFETY: `args` is passed on as it is.
+    unsafe {
+        match args.input_offsets.len() {
+            count @ ..MIN_TILED_ROWS => rows::<D, 1, VECTORS>(dot, args, 0..count),
+            _ => tiled_panel::<D, VECTORS>(dot, args),
+        }
+    }
+}
+
 /// Covers the rows with tiles of six and of five. Where that cannot be exact, the last tile repeats
 /// its last row.
 ///
 /// # Safety
-/// `args` must be valid, for a panel of `VECTORS` vectors.
-unsafe fn panel<D: Dot, const VECTORS: usize>(dot: D, args: &GemmArgs<'_>) {
+/// As for [`panel`].
+#[inline(always)]
+pub(super) unsafe fn tiled_panel<D: Dot, const VECTORS: usize>(dot: D, args: &GemmArgs<'_>) {
     let count = args.input_offsets.len();
     let in_long_tiles = long_rows(count);
     let in_whole_tiles = count - (count - in_long_tiles) % SHORT_ROWS;
     // SAFETY: every tile takes its offsets from `args`, which is valid. A repeated row is stored
     // with the same values again.
     unsafe {
-        if count <= 2 {
-            return rows::<D, 1, VECTORS>(dot, args, 0..count);
-        }
         rows::<D, TILE_ROWS, VECTORS>(dot, args, 0..in_long_tiles);
         rows::<D, SHORT_ROWS, VECTORS>(dot, args, in_long_tiles..in_whole_tiles);
         if in_whole_tiles < count {
@@ -131,7 +143,9 @@ unsafe fn rows<D: Dot, const ROWS: usize, const VECTORS: usize>(
                 small_k_tiles::<D, ROWS, VECTORS, 1>(dot, args, range);
             }
             // An image of so few channels needs no prefetching.
-            _ if const { ROWS == TILE_ROWS && VECTORS <= 2 } && is_3x3_rgb => {
+            _ if const { ROWS == TILE_ROWS && (VECTORS <= 2 || VECTORS * D::Simd::LANES == 16) }
+                && is_3x3_rgb =>
+            {
                 small_k_tiles::<D, ROWS, VECTORS, FIRST_WINDOW>(dot, args, range);
             }
             _ => general_tiles::<D, ROWS, VECTORS>(dot, args, range),

@@ -12,6 +12,7 @@
 //! | [`multi_stream`] | One row, by weights that come from memory |
 //! | [`widening`] | Weights that stay f16 or bf16 |
 //! | [`saturating`] | int8 on x86 without VNNI |
+//! | [`rescheduled`] | Dense tiles on cores that need a K loop of their own |
 
 mod along_k;
 pub(super) mod check;
@@ -21,6 +22,7 @@ mod multi_stream;
 mod paired_lanes;
 mod prefetch;
 mod prepared;
+mod rescheduled;
 mod saturating;
 mod store;
 mod widening;

@@ -107,7 +107,8 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Accumulators<'_, S, ROWS,
                     }
                 }
             }
-            for (sums, target) in self.sums.iter().zip(self.output_offsets) {
+            // The offset is copied, or it would be read again after each store.
+            for (sums, &target) in self.sums.iter().zip(self.output_offsets) {
                 for (vector, &sum) in sums.iter().enumerate() {
                     let to = self.output.add(target + vector * S::LANES);
                     let sum = simd.clamp_f32(sum, bounds);
@@ -126,11 +127,11 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Accumulators<'_, S, ROWS,
         requantization: Option<RequantizationArgs>,
     ) {
         const WIDEST: usize = 16;
-        if const { S::REGISTERS > 16 || VECTORS > 2 } {
+        if const { S::REGISTERS > 16 && S::HAS_MEMORY_OPERANDS || VECTORS * S::LANES > WIDEST } {
             // SAFETY: the tile is passed on as it is.
             return unsafe { self.store_columns::<SCALE_BEGUN>(requantization) };
         }
-        // With so few registers, a branch or a call between the rows would send the sums to memory.
+        // With no register to spare, a branch or a call between the rows would send the sums to memory.
         // So all the columns are stored, and those of a short panel go through a spare tile.
         let width = VECTORS * S::LANES;
         let mut spare = MaybeUninit::<[[u8; WIDEST]; ROWS]>::uninit();
@@ -198,7 +199,7 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Accumulators<'_, S, ROWS,
                 ) if ROWS == 1 => self.store_bytes::<{ mode::AWAY }, false>(own),
                 Some(own) => self.store_bytes::<{ mode::FLOAT }, false>(own),
                 None => {
-                    for (sums, target) in self.sums.iter().zip(self.output_offsets) {
+                    for (sums, &target) in self.sums.iter().zip(self.output_offsets) {
                         for (vector, &sum) in sums.iter().enumerate() {
                             self.output
                                 .add(target + vector * S::LANES)

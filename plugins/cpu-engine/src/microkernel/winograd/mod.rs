@@ -212,10 +212,10 @@ impl<S: Simd> WinogradKernel for S {
         // arm has its variant's side.
         unsafe {
             match variant {
-                Variant::Float2x2 => transform_output::<S, 4, true>(*self, tile, output, pitch),
-                Variant::Float4x4 => transform_output::<S, 6, true>(*self, tile, output, pitch),
-                Variant::Integer2x2 => transform_output::<S, 4, false>(*self, tile, output, pitch),
-                Variant::Integer4x4 => transform_output::<S, 6, false>(*self, tile, output, pitch),
+                Variant::Float2x2 => any_tile::<S, 4, true>(*self, tile, output, pitch),
+                Variant::Float4x4 => any_tile::<S, 6, true>(*self, tile, output, pitch),
+                Variant::Integer2x2 => any_tile::<S, 4, false>(*self, tile, output, pitch),
+                Variant::Integer4x4 => any_tile::<S, 6, false>(*self, tile, output, pitch),
             }
         }
     }
@@ -409,27 +409,17 @@ unsafe fn transform_input<S: Simd, const SIDE: usize, const FLOAT: bool>(
     simd.vectorize(
         #[inline(always)]
         move || {
-            let mut middle = [[simd.splat(0); SIDE]; SIDE];
             for offset in (0..vectors).map(|vector| vector * size_of::<S::Vector>()) {
-                // SAFETY: this vector of every cell and of every position is valid, and `middle`
-                // has `SIDE` vectors in each row.
+                // SAFETY: this vector of every cell and of every position is valid.
                 unsafe {
-                    for column in 0..SIDE {
-                        let line =
-                            load_line::<S, SIDE>(simd, cells.add(offset + column * across), down);
-                        middle
-                            .iter_mut()
-                            .zip(input_line::<S, SIDE, FLOAT>(simd, line))
-                            .for_each(|(row, value)| row[column] = value);
-                    }
-                    let mut to = positions.add(offset);
-                    for row in &middle {
-                        let line =
-                            load_line::<S, SIDE>(simd, row.as_ptr().cast(), size_of::<S::Vector>());
-                        for value in &input_line::<S, SIDE, FLOAT>(simd, line)[..SIDE] {
-                            to.cast::<S::Vector>().write_unaligned(*value);
-                            to = to.wrapping_add(position_step);
-                        }
+                    let from = (cells.add(offset), down, across);
+                    let to = (positions.add(offset), position_step);
+                    // 36 vectors outnumber the registers, and their halves share no arithmetic.
+                    if const { SIDE == 6 && !S::HAS_MEMORY_OPERANDS } {
+                        transform_rows::<S, SIDE, FLOAT, 0, 3>(simd, from, to);
+                        transform_rows::<S, SIDE, FLOAT, 3, 3>(simd, from, to);
+                    } else {
+                        transform_rows::<S, SIDE, FLOAT, 0, SIDE>(simd, from, to);
                     }
                 }
             }
@@ -437,10 +427,71 @@ unsafe fn transform_input<S: Simd, const SIDE: usize, const FLOAT: bool>(
     );
 }
 
+/// Writes one vector at each position of `ROWS` rows, from row `FIRST` on. Steps count bytes.
+///
+/// # Safety
+/// That vector of every cell and of every position must be valid.
+#[inline(always)]
+unsafe fn transform_rows<
+    S: Simd,
+    const SIDE: usize,
+    const FLOAT: bool,
+    const FIRST: usize,
+    const ROWS: usize,
+>(
+    simd: S,
+    (cells, down, across): (*const u8, usize, usize),
+    (positions, position_step): (*mut u8, usize),
+) {
+    let mut middle = [[simd.splat(0); SIDE]; ROWS];
+    // SAFETY: the caller vouches for the cells and the positions, and `middle` has `SIDE` vectors
+    // in each row.
+    unsafe {
+        for column in 0..SIDE {
+            let line = load_line::<S, SIDE>(simd, simd.opaque(cells.add(column * across)), down);
+            let line = input_line::<S, SIDE, FLOAT>(simd, line);
+            for (row, values) in middle.iter_mut().enumerate() {
+                values[column] = simd.pin(line[FIRST + row]);
+            }
+        }
+        let mut to = positions.add(FIRST * SIDE * position_step);
+        for row in &middle {
+            let line = load_line::<S, SIDE>(simd, row.as_ptr().cast(), size_of::<S::Vector>());
+            for value in &input_line::<S, SIDE, FLOAT>(simd, line)[..SIDE] {
+                to.cast::<S::Vector>().write_unaligned(*value);
+                to = to.wrapping_add(position_step);
+            }
+        }
+    }
+}
+
 /// # Safety
 /// The operands must have passed the checks in [`WinogradKernel::transform_output`].
+#[inline(always)]
+unsafe fn any_tile<S: Simd, const SIDE: usize, const FLOAT: bool>(
+    simd: S,
+    tile: &TileSums<'_>,
+    output: *mut u32,
+    pitch: usize,
+) -> bool {
+    let is_whole = (tile.rows, tile.columns) == (SIDE - 2, SIDE - 2)
+        && (!FLOAT || tile.filters.is_multiple_of(S::LANES));
+    // SAFETY: the operands are passed on as they are, and `WHOLE` only where it is true of them.
+    unsafe {
+        // With its sizes as constants, a tile stays in registers.
+        if const { !S::HAS_MEMORY_OPERANDS } && is_whole {
+            transform_output::<S, SIDE, FLOAT, true>(simd, tile, output, pitch)
+        } else {
+            transform_output::<S, SIDE, FLOAT, false>(simd, tile, output, pitch)
+        }
+    }
+}
+
+/// # Safety
+/// As for [`any_tile`]. If it is `WHOLE`, the tile must lie inside the output, and floats must fill
+/// whole vectors.
 #[inline(never)]
-unsafe fn transform_output<S: Simd, const SIDE: usize, const FLOAT: bool>(
+unsafe fn transform_output<S: Simd, const SIDE: usize, const FLOAT: bool, const WHOLE: bool>(
     simd: S,
     tile: &TileSums<'_>,
     output: *mut u32,
@@ -464,6 +515,8 @@ unsafe fn transform_output<S: Simd, const SIDE: usize, const FLOAT: bool>(
     simd.vectorize(
         #[inline(always)]
         move || {
+            let rows = if WHOLE { SIDE - 2 } else { rows };
+            let columns = if WHOLE { SIDE - 2 } else { columns };
             let bounds = [
                 simd.splat(clamp[0].to_bits()),
                 simd.splat(clamp[1].to_bits()),
@@ -476,7 +529,7 @@ unsafe fn transform_output<S: Simd, const SIDE: usize, const FLOAT: bool>(
             let has_last_row = rows == SIDE - 2;
             let has_last_column = columns == SIDE - 2;
             for first in (0..filters).step_by(S::LANES) {
-                let count = if FLOAT {
+                let count = if FLOAT && !WHOLE {
                     (filters - first).min(S::LANES)
                 } else {
                     S::LANES
@@ -485,7 +538,8 @@ unsafe fn transform_output<S: Simd, const SIDE: usize, const FLOAT: bool>(
                 // inside the output are touched, and of floats only their filters.
                 unsafe {
                     for column in (0..SIDE).filter(|&column| column < SIDE - 1 || has_last_column) {
-                        let from = positions.add(first + column * position_step).cast();
+                        let from =
+                            simd.opaque(positions.add(first + column * position_step).cast());
                         let mut line = load_line::<S, SIDE>(simd, from, 4 * SIDE * position_step);
                         line[SIDE - 1] = if has_last_row {
                             line[SIDE - 1]
@@ -497,7 +551,7 @@ unsafe fn transform_output<S: Simd, const SIDE: usize, const FLOAT: bool>(
                             .iter_mut()
                             .zip(line)
                             .take(SIDE - 2)
-                            .for_each(|(row, value)| row[column] = value);
+                            .for_each(|(row, value)| row[column] = simd.pin(value));
                     }
                     let start = bias.add(first).cast::<S::Vector>().read_unaligned();
                     for (row, line) in middle.iter().enumerate().take(rows) {
@@ -507,11 +561,7 @@ unsafe fn transform_output<S: Simd, const SIDE: usize, const FLOAT: bool>(
                             size_of::<S::Vector>(),
                         );
                         let sums = output_line::<S, SIDE, FLOAT>(simd, line);
-                        for (column, &sum) in sums[..SIDE - 2]
-                            .iter()
-                            .enumerate()
-                            .filter(|(column, _)| *column < columns)
-                        {
+                        for (column, &sum) in sums[..SIDE - 2].iter().enumerate().take(columns) {
                             let place = first + row * down + column * across;
                             let mut result = if FLOAT {
                                 // This keeps a finite sum, and turns an overflow into NaN before
