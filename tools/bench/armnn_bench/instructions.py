@@ -40,6 +40,16 @@ def call(*command: str | Path) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
 
+def install_litert() -> Path:
+    """Gives the folder of the package for aarch64."""
+    packages = HOME / "packages"
+    if not packages.is_dir():
+        platforms = ("--platform=manylinux_2_27_aarch64", "--platform=manylinux2014_aarch64")
+        pip = ("-m", "pip", "install", "--no-deps", "--only-binary=:all:", "--python-version=3.11")
+        call(sys.executable, *pip, *platforms, "--target", packages, LITERT, "numpy==2.1.3")
+    return packages / "ai_edge_litert"
+
+
 def set_up() -> Path:
     """Builds the counter, installs LiteRT for aarch64, and gives the Python that runs it."""
     HOME.mkdir(parents=True, exist_ok=True)
@@ -52,12 +62,7 @@ def set_up() -> Path:
         "-o",
         HOME / "count.so",
     )
-    if not (HOME / "packages").is_dir():
-        platforms = ("--platform=manylinux_2_27_aarch64", "--platform=manylinux2014_aarch64")
-        pip = ("-m", "pip", "install", "--no-deps", "--only-binary=:all:", "--python-version=3.11")
-        call(
-            sys.executable, *pip, *platforms, "--target", HOME / "packages", LITERT, "numpy==2.1.3"
-        )
+    install_litert()
     maker = REPOSITORY / "ci" / "conda-env"
     return Path(
         call(maker, "python", "--platform=linux-aarch64", "python=3.11"), "bin", "python3.11"
