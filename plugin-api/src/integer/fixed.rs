@@ -16,6 +16,7 @@ pub(super) const SHORT: Width = Width(15);
 pub(super) const LONG: Width = Width(31);
 
 /// `x * 2^-shift`, with ties away from zero.
+#[inline]
 pub(super) fn shift_right(x: i64, shift: i32) -> i64 {
     if shift > 62 {
         0
@@ -26,15 +27,18 @@ pub(super) fn shift_right(x: i64, shift: i32) -> i64 {
 
 impl Width {
     /// The greatest value of a number without integer bits, which stands for 1.
+    #[inline]
     pub(super) const fn almost_one(self) -> i64 {
         (1 << self.0) - 1
     }
 
+    #[inline]
     pub(super) fn saturate(self, x: i64) -> i64 {
         x.clamp(-1 << self.0, self.almost_one())
     }
 
     /// A product, with as many integer bits as both factors together. Ties round upwards.
+    #[inline]
     pub(super) fn mul(self, a: i64, b: i64) -> i64 {
         self.saturate((a * b + (1 << (self.0 - 1))) >> self.0)
     }

@@ -9,6 +9,7 @@ use crate::DataType;
 /// The multiplier is the fixed-point inverse square root of the sum of squares, applied with double
 /// rounding. For uint8 the factor `2^7` is applied to the value first; for int8 it is folded into
 /// the multiplier.
+#[inline(always)]
 pub fn l2_normalize(
     data_type: DataType,
     row: impl Iterator<Item = i32> + Clone,

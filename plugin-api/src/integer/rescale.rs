@@ -38,6 +38,7 @@ impl Multiplier {
     }
 
     /// `x` times this number by [`Rounding::Double`], saturated.
+    #[inline]
     pub fn double(self, x: i64) -> i32 {
         let nudge = if self.shift <= 31 {
             0
@@ -46,18 +47,29 @@ impl Multiplier {
         } else {
             -(1 << 30)
         };
-        rounding_shift(
-            i128::from(x) * i128::from(self.mantissa) + nudge,
-            self.shift,
-        )
+        self.rounded(x, nudge)
     }
 
     /// `x` times this number by [`Rounding::Single`], saturated.
+    #[inline]
     pub fn single(self, x: i64) -> i32 {
-        rounding_shift(i128::from(x) * i128::from(self.mantissa), self.shift)
+        self.rounded(x, 0)
+    }
+
+    /// `(x * mantissa + nudge) * 2^-shift` with ties upwards, saturated to 32 bits.
+    #[inline]
+    fn rounded(self, x: i64, nudge: i64) -> i32 {
+        // Most products fit 64 bits, in which loops vectorize.
+        if let (Ok(x), 1..=62) = (i32::try_from(x), self.shift) {
+            let sum = i64::from(x) * i64::from(self.mantissa) + nudge + (1 << (self.shift - 1));
+            return (sum >> self.shift).clamp(i32::MIN.into(), i32::MAX.into()) as i32;
+        }
+        let product = i128::from(x) * i128::from(self.mantissa);
+        rounding_shift(product + i128::from(nudge), self.shift)
     }
 
     /// This number with its mantissa rounded to 15 bits, as [`Rounding::Narrow`] uses it.
+    #[inline]
     pub fn narrowed(self) -> Self {
         let mantissa = if self.mantissa < 0x7FFF_0000 {
             (self.mantissa + (1 << 15)) >> 16
@@ -134,6 +146,7 @@ impl Rescale {
     }
 
     /// `x` times the multiplier, rounded and saturated.
+    #[inline]
     pub fn apply(&self, x: i64) -> i32 {
         match self.rounding {
             Rounding::Double => self.multiplier.double(x),

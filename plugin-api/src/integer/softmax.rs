@@ -10,10 +10,11 @@ use crate::DataType;
 /// rounded to 19 fractional bits and summed. A distance that might not fit in Q5.26 counts as infinite.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Softmax8 {
-    to_q5: Multiplier,
-    /// The greatest distance whose exponential is not taken as zero.
-    reach: i32,
+    /// For each distance, its negation in Q5.26. One that counts as infinite has the least value.
+    exponents: [i32; 256],
     exponentials: [i32; 256],
+    /// The exponentials as they are summed.
+    terms: [i32; 256],
 }
 
 impl Softmax8 {
@@ -26,14 +27,15 @@ impl Softmax8 {
             libm::ldexp(f64::from(beta) * f64::from(input_scale), 26).min(i32::MAX.into()),
         );
         let reach = libm::ldexp(31.0, to_q5.shift - 5) as i32;
-        let exponential = |distance: usize| match distance as i64 {
-            distance if distance > reach.into() => 0,
-            distance => LONG.exp(to_q5.double(-distance).into(), 5) as i32,
-        };
+        let exponent =
+            |distance: usize| (distance as i32 <= reach).then(|| to_q5.double(-(distance as i64)));
+        let exponentials = std::array::from_fn(|distance| {
+            exponent(distance).map_or(0, |exponent| LONG.exp(exponent.into(), 5) as i32)
+        });
         Self {
-            to_q5,
-            reach,
-            exponentials: std::array::from_fn(exponential),
+            exponents: std::array::from_fn(|distance| exponent(distance).unwrap_or(i32::MIN)),
+            exponentials,
+            terms: exponentials.map(|own| shift_right(own.into(), 31 - Self::SUM_BITS) as i32),
         }
     }
 
@@ -43,21 +45,15 @@ impl Softmax8 {
     }
 
     /// The row's greatest value, and the sum of its exponentials.
+    #[inline(always)]
     fn survey(&self, row: impl Iterator<Item = i32> + Clone) -> (i32, i64) {
-        let greatest = row.clone().max().unwrap_or(0);
-        let term = |value: i32| {
-            shift_right(
-                self.exponentials[(greatest - value) as usize].into(),
-                31 - Self::SUM_BITS,
-            )
-        };
-        (
-            greatest,
-            row.map(term).sum::<i64>().max(1 << Self::SUM_BITS),
-        )
+        let greatest = row.clone().fold(i32::MIN, i32::max);
+        let terms = row.map(|value| i64::from(self.terms[distance(value, greatest)]));
+        (greatest, terms.sum::<i64>().max(1 << Self::SUM_BITS))
     }
 
     /// The stored probabilities. `output` has 8 or 16 bits, and its whole range stands for 0 to 1.
+    #[inline(always)]
     pub fn row(
         &self,
         row: impl Iterator<Item = i32> + Clone,
@@ -67,29 +63,29 @@ impl Softmax8 {
         let (inverse, exponent) = fixed::reciprocal(sum);
         let bits = 8 * output.size() as i32;
         let least = output.integer_range().map_or(0, |(least, _)| least as i32);
+        let shift = (exponent - Self::SUM_BITS + 31 - bits).min(62);
         row.map(move |value| {
-            let share = LONG.mul(
-                inverse,
-                self.exponentials[(greatest - value) as usize].into(),
-            );
-            least
-                + (shift_right(share, exponent - Self::SUM_BITS + 31 - bits) as i32)
-                    .min((1 << bits) - 1)
+            let share = LONG.mul(inverse, self.exponentials[distance(value, greatest)].into());
+            least + (((share + (1 << shift >> 1)) >> shift) as i32).min((1 << bits) - 1)
         })
     }
 
     /// The centred logarithms of the probabilities, of scale `2^-4`: from -255 to 0.
+    #[inline(always)]
     pub fn log_row(&self, row: impl Iterator<Item = i32> + Clone) -> impl Iterator<Item = i32> {
         let (greatest, sum) = self.survey(row.clone());
         let log_sum = fixed::log(sum, Self::SUM_BITS);
-        row.map(move |value| match greatest - value {
-            distance if distance > self.reach => -255,
-            distance => {
-                let logarithm = i64::from(self.to_q5.double((-distance).into())) - log_sum;
-                shift_right(logarithm, 22).clamp(-255, 0) as i32
-            }
+        row.map(move |value| {
+            let magnitude = log_sum - i64::from(self.exponents[distance(value, greatest)]);
+            -((magnitude + (1 << 21)) >> 22).clamp(0, 255) as i32
         })
     }
+}
+
+/// How far an 8-bit value is below the greatest.
+#[inline(always)]
+fn distance(value: i32, greatest: i32) -> usize {
+    usize::from((greatest - value) as u8)
 }
 
 /// The softmax of int16 values, which interpolates in two tables of Q0.15 numbers. The output's scale is `2^-15`.
@@ -131,21 +127,54 @@ impl Softmax16 {
         reciprocal_table: &[i16],
     ) -> impl Iterator<Item = i32> {
         let greatest = row.clone().max().unwrap_or(0);
-        let exponential = move |value: i32| {
-            interpolate(
-                exp_table,
-                i64::from(self.to_table.double((value - greatest).into())) + 32767,
-            )
-        };
-        let sum = row.clone().map(exponential).sum::<i64>().max(1);
+        let exponential = move |value: i32| self.exponential(exp_table, value - greatest);
+        let share = Self::share(row.clone().map(exponential).sum(), reciprocal_table);
+        row.map(move |value| share(exponential(value)))
+    }
+
+    /// As [`row`](Self::row), and quicker, since `output` holds the exponentials meanwhile.
+    #[inline(always)]
+    pub fn row_into(
+        self,
+        row: &[i16],
+        exp_table: &[i16],
+        reciprocal_table: &[i16],
+        output: &mut [i16],
+    ) {
+        let exp_table = &exp_table[..Self::TABLE_SIZE];
+        let greatest = row.iter().copied().fold(i16::MIN, i16::max);
+        let mut sum = 0;
+        for (to, &value) in output.iter_mut().zip(row) {
+            let exponential = self.exponential(exp_table, i32::from(value) - i32::from(greatest));
+            *to = exponential as i16;
+            sum += exponential;
+        }
+        let share = Self::share(sum, reciprocal_table);
+        for value in output {
+            *value = share((*value).into()) as i16;
+        }
+    }
+
+    /// Of a value that exceeds its row's greatest by `excess`, which is at most 0.
+    #[inline(always)]
+    fn exponential(self, table: &[i16], excess: i32) -> i64 {
+        interpolate(
+            table,
+            i64::from(self.to_table.double(excess.into())) + 32767,
+        )
+    }
+
+    /// The function from an exponential to its stored probability.
+    #[inline(always)]
+    fn share(sum: i64, reciprocal_table: &[i16]) -> impl Fn(i64) -> i32 + use<> {
+        let sum = sum.max(1);
         let exponent = sum.ilog2();
         // The sum as a number from 1 to 2, with 16 fractional bits.
         let mantissa = (((i128::from(sum) << 17 >> exponent) + 1) >> 1) as i64;
         let inverse = interpolate(reciprocal_table, mantissa - (3 << 15));
-        row.map(move |value| {
-            ((exponential(value) * inverse + (1 << exponent >> 1)) >> exponent).clamp(0, 32767)
-                as i32
-        })
+        move |exponential| {
+            ((exponential * inverse + (1 << exponent >> 1)) >> exponent).clamp(0, 32767) as i32
+        }
     }
 }
 
@@ -168,9 +197,11 @@ fn table(function: fn(f64) -> f64, start: f64, end: f64) -> Vec<i16> {
 }
 
 /// Saturates `x` to 16 bits. The upper nine pick an interval, and the rest interpolate, with ties upwards.
+#[inline(always)]
 fn interpolate(table: &[i16], x: i64) -> i64 {
     let x = SHORT.saturate(x) + 32768;
-    let [start, end] = [0, 1].map(|side| i64::from(table[(x >> 7) as usize + side]));
+    let interval = (x >> 7) as usize;
+    let (start, end) = (i64::from(table[interval]), i64::from(table[interval + 1]));
     start + (((end - start) * (x & 127) + 64) >> 7)
 }
 
