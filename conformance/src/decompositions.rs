@@ -10,13 +10,14 @@ use armnn_reference::CpuRef;
 use crate::Suite;
 use crate::check::views;
 
-/// The first five are also the names of their operators.
-const LAYERS: [&str; 7] = [
+/// The first six are also the names of their operators.
+const LAYERS: [&str; 8] = [
     "Attention",
     "RmsNorm",
     "RotaryEmbedding",
     "BlockFullyConnected",
     "BlockGather",
+    "Sample",
     "Convolution3d",
     "Pooling3d",
 ];

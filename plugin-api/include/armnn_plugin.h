@@ -857,6 +857,18 @@ const armnn_plugin *armnn_plugin_entry(void);
 #define ARMNN_RESIZE_METHOD_BILINEAR 2u
 
 /**
+ * Interpolation
+ *
+ * Which cells along an axis a place reads, and with which weights.
+ */
+/** The nearest cell, and of two the even one. */
+#define ARMNN_INTERPOLATION_NEAREST 1u
+/** The cells `floor(place)` and the next, each weighted by 1 less its distance. */
+#define ARMNN_INTERPOLATION_LINEAR 2u
+/** Those two and one more on each side, weighted by Keys' cubic kernel with `a = -0.75`. */
+#define ARMNN_INTERPOLATION_CUBIC 3u
+
+/**
  * LstmActivation
  *
  * The function that an LSTM applies to its cell gate and its cell.
@@ -1132,6 +1144,26 @@ const armnn_plugin *armnn_plugin_entry(void);
 #define ARMNN_RESIZE_ATTRIBUTE_ALIGN_CORNERS 3u /* one integer, 0 or 1 */
 /** Whether coordinates are those of the centres of cells. */
 #define ARMNN_RESIZE_ATTRIBUTE_HALF_PIXEL 4u /* one integer, 0 or 1 */
+
+/**
+ * Interpolates the floats `[batch, spatial.., channels]`, over one to three spatial axes, to give
+ * `[batch, points, channels]`.
+ *
+ * `places` is `[batch, points, axes]`, of the input's type. It lists the innermost axis first, and cell `i` lies at
+ * `i`. A point sums each combination of one cell along each axis, times the product of their weights.
+ *
+ * With `Constant` padding, a cell outside adds nothing, and a place that is not finite is outside. Other modes
+ * extend the input without end, and read the first cell where they cannot tell which to read.
+ */
+#define ARMNN_OP_SAMPLE 27u
+#define ARMNN_SAMPLE_INPUT 0u
+#define ARMNN_SAMPLE_INPUT_PLACES 1u
+#define ARMNN_SAMPLE_OUTPUT 0u
+#define ARMNN_SAMPLE_ATTRIBUTES 2u
+/** How to interpolate. */
+#define ARMNN_SAMPLE_ATTRIBUTE_METHOD 0u /* one integer, a value of Interpolation */
+/** What lies outside the input: any mode but `Wrap`. */
+#define ARMNN_SAMPLE_ATTRIBUTE_PADDING 1u /* one integer, a value of PadMode */
 
 /** Reduces along some axes, which stay as dimensions of size 1. */
 #define ARMNN_OP_REDUCE 30u

@@ -16,6 +16,7 @@ mod normalizations;
 mod products;
 mod recurrent;
 mod reductions;
+mod sampling;
 mod spatial;
 mod structure;
 mod thresholds;
@@ -97,6 +98,7 @@ pub(crate) fn families() -> Vec<Family> {
         conversions::add,
         products::add,
         spatial::add,
+        sampling::add,
         reductions::add,
         normalizations::add,
         movement::add,

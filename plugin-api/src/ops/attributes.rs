@@ -337,6 +337,18 @@ wire_enum! {
 }
 
 wire_enum! {
+    /// Which cells along an axis a place reads, and with which weights.
+    Interpolation {
+        /// The nearest cell, and of two the even one.
+        Nearest = 1,
+        /// The cells `floor(place)` and the next, each weighted by 1 less its distance.
+        Linear = 2,
+        /// Those two and one more on each side, weighted by Keys' cubic kernel with `a = -0.75`.
+        Cubic = 3,
+    }
+}
+
+wire_enum! {
     /// The function that an LSTM applies to its cell gate and its cell.
     LstmActivation {
         /// `x`.

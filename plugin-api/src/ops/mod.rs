@@ -200,6 +200,21 @@ declare::operators! {
         half_pixel: bool,
     }
 
+    /// Interpolates the floats `[batch, spatial.., channels]`, over one to three spatial axes, to give
+    /// `[batch, points, channels]`.
+    ///
+    /// `places` is `[batch, points, axes]`, of the input's type. It lists the innermost axis first, and cell `i` lies at
+    /// `i`. A point sums each combination of one cell along each axis, times the product of their weights.
+    ///
+    /// With `Constant` padding, a cell outside adds nothing, and a place that is not finite is outside. Other modes
+    /// extend the input without end, and read the first cell where they cannot tell which to read.
+    27 => Sample(input, places) -> (output) {
+        /// How to interpolate.
+        method: Interpolation,
+        /// What lies outside the input: any mode but `Wrap`.
+        padding: PadMode,
+    }
+
     /// Reduces along some axes, which stay as dimensions of size 1.
     30 => Reduce(input) -> (output) {
         /// How elements combine.

@@ -21,6 +21,7 @@ mod pool;
 mod products;
 mod reduce;
 mod resize;
+mod sample;
 mod softmax;
 mod values;
 mod walk;
@@ -106,6 +107,7 @@ fn kernel_for(node: NodeRef<'_>) -> Result<Kernel> {
             half_pixel,
             ..
         } => resize::resize(node, method, align_corners, half_pixel),
+        Op::Sample { method, padding } => sample::sample(node, method, padding),
         Op::Reduce { function, ref axes } => reduce::reduce(node, function, axes),
         Op::ArgReduce { function, axis } => reduce::arg_reduce(node, function, axis),
         Op::CumulativeSum {

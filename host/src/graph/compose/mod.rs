@@ -8,6 +8,7 @@ mod elementary;
 mod indices;
 mod layout;
 mod normalization;
+mod sampling;
 mod slicing;
 mod tables;
 

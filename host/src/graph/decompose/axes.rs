@@ -19,7 +19,8 @@ pub(super) fn is_separable(node: NodeRef<'_>) -> bool {
             has_gap
                 && match function {
                     ReduceFunction::Max | ReduceFunction::Min => true,
-                    ReduceFunction::Sum | ReduceFunction::Mean => is_float(),
+                    ReduceFunction::Mean => is_float(),
+                    ReduceFunction::Sum => node.input(0).quantization().is_none(),
                     _ => false,
                 }
         }

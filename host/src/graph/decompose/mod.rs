@@ -3,6 +3,7 @@
 mod attention;
 mod axes;
 mod blocks;
+mod computed;
 mod rows;
 
 use armnn_plugin_api::{NodeRef, Op, TensorId};
@@ -14,10 +15,13 @@ type Result<T = TensorId> = std::result::Result<T, GraphError>;
 /// Whether [`decompose`] takes this node.
 pub(crate) fn is_composite(node: NodeRef<'_>) -> bool {
     axes::is_separable(node)
+        || computed::is_scattered(node)
+        || computed::has_computed_bias(node)
         || matches!(
             node.op(),
             Op::RmsNorm { .. }
                 | Op::RotaryEmbedding { .. }
+                | Op::Sample { .. }
                 | Op::Attention { .. }
                 | Op::BlockFullyConnected { .. }
                 | Op::BlockGather { .. }
@@ -45,6 +49,11 @@ pub(crate) fn decompose(node: NodeRef<'_>) -> Result<Graph> {
     let result = match *node.op() {
         _ if output.shape.element_count() == 0 => {
             graph.filled(output.data_type(), 0.0, &output.shape)?
+        }
+        _ if computed::is_scattered(node) => computed::scatter_products(&mut graph, &inputs, node)?,
+        _ if computed::has_computed_bias(node) => computed::add_bias(&mut graph, &inputs, node)?,
+        Op::Sample { method, padding } => {
+            graph.sample_by_gathers([0, 1].map(|port| inputs.required(port)), method, padding)?
         }
         Op::RmsNorm { epsilon } => rows::rms_norm(&mut graph, &inputs, epsilon)?,
         Op::RotaryEmbedding { interleaved } => rows::rotate(&mut graph, &inputs, interleaved)?,

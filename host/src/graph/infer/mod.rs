@@ -76,6 +76,7 @@ pub(super) fn infer(node: NodeRef<'_>, requested: &[ElementType]) -> Result<Vec<
                 width,
                 ..
             } => spatial::resize(input(), *method, *height, *width),
+            Op::Sample { padding, .. } => spatial::sample(input(), node.input(1), *padding),
 
             Op::Reduce { function, axes } => reductions::reduce(input(), *function, axes, request),
             Op::ArgReduce { axis, .. } => reductions::arg_reduce(input(), *axis, request),

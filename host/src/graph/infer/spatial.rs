@@ -1,6 +1,6 @@
-//! Sliding windows, pooling and resizing.
+//! Sliding windows, pooling, resizing and sampling.
 
-use armnn_plugin_api::ops::{PoolFunction, ResizeMethod, Window};
+use armnn_plugin_api::ops::{PadMode, PoolFunction, ResizeMethod, Window};
 
 use super::*;
 
@@ -54,6 +54,32 @@ pub(super) fn resize(
     Ok(TensorInfo::new(
         input.element.clone(),
         [batch, height, width, channels],
+    ))
+}
+
+pub(super) fn sample(input: &TensorInfo, places: &TensorInfo, padding: PadMode) -> Result {
+    require_float("the input", input)?;
+    require_same_element("the places", places, &input.element)?;
+    require!(padding != PadMode::Wrap, "the padding", "any other", "Wrap");
+    let [batch, points, axes] = dims_of("the places", places)?;
+    require!(
+        (1..=3).contains(&axes),
+        "the number of coordinates",
+        "1 to 3",
+        axes
+    );
+    let fits = input.shape.rank() == axes + 2
+        && input.shape[0] == batch
+        && !input.shape[1..=axes].contains(&0);
+    require!(
+        fits,
+        "the input",
+        "{batch} images that have pixels along {axes} axes",
+        input
+    );
+    Ok(TensorInfo::new(
+        input.element.clone(),
+        [batch, points, input.shape[axes + 1]],
     ))
 }
 

@@ -1,11 +1,11 @@
 //! `Col2Im` and `DeformConv`, which work on the im2col matrix: one column for each position of a
 //! window.
 
-use armnn_plugin_api::ops::{ScatterFunction, Window};
+use armnn_plugin_api::ops::{Interpolation, PadMode, ScatterFunction, Window};
 use armnn_plugin_api::{Op, TensorId};
 
 use super::products::product;
-use super::sampling::{GridSample, Interpolation, Padding};
+use super::sampling::sample;
 use super::window::{AutoPad, WindowOptions, spatial};
 use super::{Result, Site, calc, invalid, options};
 
@@ -191,18 +191,18 @@ pub(super) fn deformable_conv(site: &mut Site<'_, '_>, options: &DeformConv) -> 
             site.cast_like(cells, offsets)?
         })
     );
-    let points = site.split(points, 3, &vec![1; size.len()])?;
+    let points = site.reverse(points, &[3])?;
     let image = site.reshape(
         x,
         &[&[images, channels / offset_groups], &size[..]].concat(),
     )?;
     let image = site.move_axis(image, 1, size.len() + 1)?;
-    let sampler = GridSample {
-        align_corners: true,
-        mode: Interpolation::Linear,
-        padding_mode: Padding::Zeros,
-    };
-    let mut samples = sampler.interpolate(site, image, &points)?;
+    let mut samples = sample(
+        site,
+        [image, points],
+        Interpolation::Linear,
+        PadMode::Constant,
+    )?;
     if let Some(mask) = site.given(4) {
         samples = calc!(site, Mul(samples, { by_tap(site, mask, 1)? }));
     }
