@@ -6,7 +6,7 @@ use armnn_plugin_api::{DataType, Shape, TensorInfo};
 
 use super::{Operator, Result, TypeOrDefault, invalid, options};
 use crate::graph::stored;
-use crate::import::data::{Distinct, ordered_corners, overlap, take};
+use crate::import::data::{Distinct, coordinates, ordered_corners, overlap, take, true_places};
 use crate::model::Call;
 use crate::{Tensor, TensorView};
 
@@ -107,30 +107,20 @@ fn slicing(x: &TensorView<'_>, axis: Option<i64>) -> Result<(Shape, usize)> {
     }
 }
 
-fn true_places(x: &TensorView<'_>) -> Vec<usize> {
-    x.to_f64()
-        .into_iter()
-        .enumerate()
-        .filter(|(_, value)| *value != 0.0)
-        .map(|(place, _)| place)
-        .collect()
-}
-
 pub(super) fn non_zero(node: &Operator, (): &(), call: &Call<'_>) -> Result<Vec<Tensor>> {
     let x = input(call, 0)?;
-    let places = &true_places(x);
+    let places = true_places(x);
     let shape = x.info().shape;
-    let strides = shape.strides();
-    call.limits.check_tensor(
-        &node.name,
-        &TensorInfo::new(DataType::I64, [shape.rank(), places.len()]),
-    )?;
-    let coordinates = (0..shape.rank()).flat_map(|axis| {
-        places
-            .iter()
-            .map(move |place| place / strides[axis] % shape[axis])
-    });
-    Ok(vec![integers([shape.rank(), places.len()], coordinates)?])
+    let info = TensorInfo::new(DataType::I64, [shape.rank(), places.len()]);
+    let mut result = zeroed(node, info, call)?;
+    let rows = result
+        .as_mut_slice::<i64>()?
+        .chunks_mut(places.len().max(1));
+    for (axis, row) in rows.enumerate() {
+        let cells = row.iter_mut().zip(coordinates(&places, shape, axis));
+        cells.for_each(|(to, cell)| *to = cell as i64);
+    }
+    Ok(vec![result])
 }
 
 pub(super) fn compress(_: &Operator, options: &Compress, call: &Call<'_>) -> Result<Vec<Tensor>> {

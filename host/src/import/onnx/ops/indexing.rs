@@ -1,6 +1,6 @@
 //! Gathers, and other operators that select elements by index.
 
-use armnn_plugin_api::{DataType, Op, TensorId};
+use armnn_plugin_api::{DataType, Op, Shape, TensorId};
 
 use super::{Result, Site, calc, options};
 
@@ -64,6 +64,53 @@ pub(super) fn addresses(site: &mut Site<'_, '_>, indices: TensorId, axis: usize)
     ))
 }
 
+/// As [`addresses`], but as one offset in a flattened tensor of `shape`. `None` if there is nothing
+/// to address, or if a position of `indices` lies outside that tensor.
+pub(super) fn offsets(
+    site: &mut Site<'_, '_>,
+    shape: Shape,
+    indices: TensorId,
+    axis: usize,
+) -> Result<Option<TensorId>> {
+    let own = site.shape(indices);
+    let fits = own.rank() == shape.rank()
+        && (0..own.rank()).all(|other| other == axis || own[other] <= shape[other]);
+    if !fits
+        || own.element_count() == 0
+        || !(1..=i32::MAX as usize).contains(&shape.element_count())
+    {
+        return Ok(None);
+    }
+    let strides = shape.strides();
+    let steps = |site: &mut Site<'_, '_>, along: usize, count: usize, rank: usize| -> Result {
+        Ok(calc!(
+            site,
+            Mul({ site.positions(DataType::I32, count, rank)? }, {
+                strides[along] as f64
+            })
+        ))
+    };
+    // A gather checks each index, and counts a negative one from the end.
+    let table = steps(site, axis, shape[axis], 1)?;
+    let offsets = site.add(
+        Op::Gather {
+            axis: 0,
+            batch_dims: 0,
+        },
+        [table, indices],
+    )?;
+    let mut starts = site.scalar(DataType::I32, 0.0)?;
+    for other in (0..own.rank()).filter(|&other| other != axis && own[other] > 1) {
+        starts = calc!(
+            site,
+            Add(starts, {
+                steps(site, other, own[other], own.rank() - other)?
+            })
+        );
+    }
+    Ok(Some(calc!(site, Add(offsets, starts))))
+}
+
 /// NumPy's `take_along_axis`: each index selects along `axis`, and its own position gives the other
 /// coordinates.
 pub(super) fn take_along(
@@ -85,6 +132,16 @@ pub(super) fn take_along(
                 batch_dims: axis,
             },
             [x, indices],
+        )?);
+    }
+    if let Some(offsets) = offsets(site, own, indices, axis)? {
+        let flat = site.reshape(x, &[own.element_count()])?;
+        return Ok(site.add(
+            Op::Gather {
+                axis: 0,
+                batch_dims: 0,
+            },
+            [flat, offsets],
         )?);
     }
     let addresses = addresses(site, indices, axis)?;
@@ -112,6 +169,11 @@ pub(super) fn one_hot(site: &mut Site<'_, '_>, options: &OneHot) -> Result {
             site,
             Where(Less(indices, 0.0), Add(indices, depth), indices)
         );
+    }
+    // Each index is compared `depth` times, which takes half as long in 32 bits.
+    if (0.0..=i32::MAX.into()).contains(&depth) {
+        indices = site.clamp(indices, -1.0, depth)?;
+        indices = site.cast(indices, DataType::I32)?;
     }
     let values = site.split(values, 0, &[1, 1])?;
     Ok(site.one_hot(indices, depth as usize, axis, [values[0], values[1]])?)

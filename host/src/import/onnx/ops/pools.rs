@@ -133,20 +133,43 @@ impl Power {
             return invalid(format!("`p` is {power}"));
         }
         let x = site.input(0)?;
-        let powers = calc!(site, Pow(Abs(x), power));
+        if power == 2.0 {
+            let squares = calc!(site, Mul(x, x));
+            return Ok(calc!(site, Sqrt({ sum(site, squares)? })));
+        }
+        let magnitudes = calc!(site, Abs(x));
+        if power == 1.0 {
+            return sum(site, magnitudes);
+        }
+        let powers = calc!(site, Pow(magnitudes, power));
         Ok(calc!(site, Pow({ sum(site, powers)? }, { 1.0 / power })))
     }
 }
 
 /// Cells outside the input count as zero.
 pub(super) fn lp(site: &mut Site<'_, '_>, options: &LpPool) -> Result {
-    let placement = Placement::new(site, &options.window, &options.dilations, options.ceil_mode)?;
+    let mut placement =
+        Placement::new(site, &options.window, &options.dilations, options.ceil_mode)?;
+    if placement.ceil {
+        // A mean would not count the cells past the padding, so they become padding. This pool is
+        // only for its shape.
+        let x = site.input(0)?;
+        let pooled = placement.pool(site, x, PoolFunction::Max, false)?;
+        let sizes = spatial(site, x).into_iter().zip(spatial(site, pooled));
+        for (axis, (input, output)) in placement.window.iter_mut().zip(sizes) {
+            let reach = (output - 1) * axis.stride + axis.extent();
+            axis.pad_after = reach.saturating_sub(axis.pad_before + input);
+        }
+        placement.ceil = false;
+    }
+    let taps: f64 = placement
+        .window
+        .iter()
+        .map(|axis| axis.size as f64)
+        .product();
     options.power.norm(site, |site, powers| {
-        // This pool is only for its shape.
-        let pooled = placement.pool(site, powers, PoolFunction::Max, false)?;
-        let taken = patches(site, powers, &placement.window, &spatial(site, pooled), 0.0)?;
-        let sum = site.reduce(ReduceFunction::Sum, taken, &[0])?;
-        Ok(site.squeeze(sum, &[0])?)
+        let means = placement.pool(site, powers, PoolFunction::Average, true)?;
+        Ok(calc!(site, Mul(means, taps)))
     })
 }
 
@@ -209,7 +232,13 @@ fn winners(
     if column_major {
         order[2..].reverse();
     }
-    let numbers = site.positions(DataType::I64, shape.element_count(), 1)?;
+    let is_small = i32::try_from(shape.element_count()).is_ok();
+    let data_type = if is_small {
+        DataType::I32
+    } else {
+        DataType::I64
+    };
+    let numbers = site.positions(data_type, shape.element_count(), 1)?;
     let numbers = site.rearrange(
         numbers,
         &order.iter().map(|&axis| shape[axis]).collect::<Vec<_>>(),
@@ -235,7 +264,8 @@ fn winners(
         DataType::I64,
     )?;
     let found = super::indexing::take_along(site, places, first, 0)?;
-    Ok(site.squeeze(found, &[0])?)
+    let found = site.squeeze(found, &[0])?;
+    Ok(site.cast(found, DataType::I64)?)
 }
 
 fn reduce_spatial(site: &mut Site<'_, '_>, x: TensorId, function: ReduceFunction) -> Result {

@@ -3,7 +3,7 @@
 use armnn_plugin_api::ops::ScatterFunction;
 use armnn_plugin_api::{DataType, Op, TensorId};
 
-use super::indexing::{Along, addresses};
+use super::indexing::{Along, addresses, offsets};
 use super::{Result, Site, calc, choices, invalid, options};
 
 choices! {
@@ -41,18 +41,17 @@ options! {
 
 /// The older name of `ScatterElements`.
 pub(super) fn scatter(site: &mut Site<'_, '_>, options: &Along) -> Result {
-    let places = element_places(site, options)?;
-    update(site, places, Reduction::None)
+    update_elements(site, options, Reduction::None)
 }
 
 pub(super) fn elements(site: &mut Site<'_, '_>, options: &ScatterElements) -> Result {
-    let places = element_places(site, &options.along)?;
-    update(site, places, options.update.reduction)
+    update_elements(site, &options.along, options.update.reduction)
 }
 
 pub(super) fn slices(site: &mut Site<'_, '_>, options: &ScatterNd) -> Result {
+    let [x, _, updates] = site.inputs()?;
     let places = site.indices(1)?;
-    update(site, places, options.reduction)
+    update(site, [x, places, updates], options.reduction)
 }
 
 /// Writes each item's rows into a cache, from the row that input 2 gives for the item.
@@ -84,14 +83,26 @@ pub(super) fn into_cache(site: &mut Site<'_, '_>, options: &TensorScatter) -> Re
     )?)
 }
 
-fn element_places(site: &mut Site<'_, '_>, options: &Along) -> Result {
-    let axis = site.axis_of(site.input(0)?, options.axis)?;
+fn update_elements(site: &mut Site<'_, '_>, options: &Along, reduction: Reduction) -> Result {
+    let [x, _, updates] = site.inputs()?;
+    let shape = site.shape(x);
+    let axis = site.axis_of(x, options.axis)?;
     let indices = site.indices(1)?;
-    addresses(site, indices, axis)
+    let Some(offsets) = offsets(site, shape, indices, axis)? else {
+        let places = addresses(site, indices, axis)?;
+        return update(site, [x, places, updates], reduction);
+    };
+    let flat = site.reshape(x, &[shape.element_count()])?;
+    let places = site.unsqueeze(offsets, shape.rank())?;
+    let result = update(site, [flat, places, updates], reduction)?;
+    Ok(site.reshape(result, &shape)?)
 }
 
-fn update(site: &mut Site<'_, '_>, places: TensorId, reduction: Reduction) -> Result {
-    let [x, _, updates] = site.inputs()?;
+fn update(
+    site: &mut Site<'_, '_>,
+    [x, places, updates]: [TensorId; 3],
+    reduction: Reduction,
+) -> Result {
     let function = match reduction {
         Reduction::None => ScatterFunction::Update,
         Reduction::Add => ScatterFunction::Add,

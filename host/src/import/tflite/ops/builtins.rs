@@ -230,7 +230,6 @@ builtins! { |site|
     RANGE 2 => generate::range(site),
     RANK 1 => generate::rank(site),
     SHAPE 1 (Shape options) => generate::shape(site, options.out_type),
-    WHERE 2 => generate::true_places(site),
     ZEROS_LIKE 1 => generate::zeros_like(site),
 
     COMPLEX_ABS 1 => signal::magnitude(site),
@@ -283,6 +282,7 @@ builtins! { |site|
     NON_MAX_SUPPRESSION_V4 1 => host::suppress(call),
     NON_MAX_SUPPRESSION_V5 1 => host::suppress(call),
     UNIQUE 1 (Unique _) => host::unique(call),
+    WHERE 2 => host::true_coordinates(call),
     MULTINOMIAL 1 (Random options) => random::multinomial(call, options),
     RANDOM_STANDARD_NORMAL 1 (Random options) => random::normal(call, options),
     RANDOM_UNIFORM 1 (Random options) => random::uniform(call, options),

@@ -95,17 +95,3 @@ pub(super) fn zeros_like(site: &mut Site<'_, '_>) -> Result {
     let element = site.declared(0)?;
     Ok(site.filled(element, 0.0, &shape)?)
 }
-
-/// The coordinates of the elements that are not zero.
-pub(super) fn true_places(site: &mut Site<'_, '_>) -> Result {
-    let data = site.data(0)?;
-    let shape = data.info().shape;
-    let values = data.view().to_f64();
-    let places = (0..values.len()).filter(|&place| values[place] != 0.0);
-    let strides = shape.strides();
-    let coordinates =
-        |place: usize| (0..shape.rank()).map(move |axis| place / strides[axis] % shape[axis]);
-    let count = places.clone().count();
-    let all = places.flat_map(coordinates).collect::<Vec<_>>();
-    integers(site, [count, shape.rank()], &all)
-}

@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use armnn_plugin_api::{DataType, Shape, TensorInfo};
 
 use super::{Operator, Result, code};
-use crate::import::data::{Distinct, ordered_corners, overlap, take};
+use crate::import::data::{Distinct, coordinates, ordered_corners, overlap, take, true_places};
 use crate::model::LowerError;
 use crate::{Limits, Tensor, TensorView};
 
@@ -103,6 +103,24 @@ pub(super) fn unique(call: &Call<'_>) -> Result<Vec<Tensor>> {
         values,
         call.indices(1, &shape, distinct.inverse.into_iter())?,
     ])
+}
+
+/// A row of coordinates for each element that is not zero.
+pub(super) fn true_coordinates(call: &Call<'_>) -> Result<Vec<Tensor>> {
+    let input = call.input(0)?;
+    let shape = input.info().shape;
+    let places = true_places(input);
+    let mut axes: Vec<_> = (0..shape.rank())
+        .map(|axis| coordinates(&places, shape, axis))
+        .collect();
+    let cells = (0..shape.rank())
+        .cycle()
+        .map_while(|axis| axes[axis].next());
+    Ok(vec![call.indices(
+        0,
+        &[places.len(), shape.rank()],
+        cells,
+    )?])
 }
 
 /// Casting to a narrower type adds a last axis, and casting to a wider one removes it.

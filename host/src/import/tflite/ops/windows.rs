@@ -28,25 +28,31 @@ fn spread(
     steps: &[usize],
     value: TensorId,
 ) -> Result {
-    for (axis, &step) in steps.iter().enumerate() {
-        let mut shape = site.shape(tensor);
-        let [outer, size, inner] = shape.around(axis);
-        if step == 0 {
-            return Err(LowerError::Invalid("a dilation is zero".into()));
-        }
-        if step == 1 || size <= 1 {
-            continue;
-        }
-        let cells = site.reshape(tensor, &[outer * size, 1, inner])?;
-        let padded = site.pad(
-            cells,
-            PadMode::Constant,
-            &[[0, 0], [0, step - 1], [0, 0]],
-            Some(value),
+    if steps.contains(&0) {
+        return Err(LowerError::Invalid("a dilation is zero".into()));
+    }
+    // Each axis gets one more cell, from which its gaps are gathered.
+    let shape = site.shape(tensor);
+    let has_gaps = |axis: &usize| steps[*axis] > 1 && shape[*axis] > 1;
+    let pads: Vec<_> = (0..shape.rank())
+        .map(|axis| [0, has_gaps(&axis).into()])
+        .collect();
+    tensor = site.pad(tensor, PadMode::Constant, &pads, Some(value))?;
+    for axis in (0..shape.rank()).rev().filter(has_gaps) {
+        let (size, gap) = (shape[axis], steps[axis] - 1);
+        let cells = site.positions(DataType::I64, size, 2)?;
+        let spare = site.scalar(DataType::I64, size as f64)?;
+        let cells = site.pad(cells, PadMode::Constant, &[[0, 0], [0, gap]], Some(spare))?;
+        let cells = site.reshape_open(cells, &[-1])?;
+        let count = site.shape(cells)[0] - gap;
+        let cells = site.narrow(cells, 0, 0, count)?;
+        tensor = site.add(
+            Op::Gather {
+                axis,
+                batch_dims: 0,
+            },
+            [tensor, cells],
         )?;
-        shape[axis] = size.saturating_mul(step);
-        let merged = site.reshape(padded, &shape)?;
-        tensor = site.narrow(merged, axis, 0, shape[axis] - (step - 1))?;
     }
     Ok(tensor)
 }

@@ -1,14 +1,13 @@
 //! LabelEncoder and OneHotEncoder, which look numbers up in a table.
 
-use std::collections::HashMap;
-
 use armnn_plugin_api::{DataType, TensorInfo};
 
 use super::{Decoded, output, require_len, stored};
+use crate::Tensor;
+use crate::import::data::{KeyMap, keys, take_slices};
 use crate::import::onnx::ops::{Inert, Operator, Result, data, invalid, options};
 use crate::import::onnx::options::{Attributes, NoStrings, Options, Problem, StoredTensor};
 use crate::model::Call;
-use crate::{Tensor, TensorView};
 
 options! {
     struct LabelOptions {
@@ -36,23 +35,6 @@ options! {
     }
 }
 
-/// A hashable key for each element. Equal numbers have the same key, and so do all NaNs.
-fn keys(tensor: &TensorView<'_>) -> Vec<i128> {
-    let key = |value: f64| {
-        i128::from(
-            if value.is_nan() {
-                f64::NAN
-            } else {
-                value + 0.0
-            }
-            .to_bits(),
-        )
-    };
-    tensor
-        .to_integers()
-        .unwrap_or_else(|| tensor.to_f64().into_iter().map(key).collect())
-}
-
 /// Of the three attributes whose names start with `prefix`, the one that is present.
 fn one_list(
     prefix: &str,
@@ -75,11 +57,57 @@ fn one_list(
 
 pub(super) struct LabelEncoder {
     key_type: DataType,
-    /// For each key, the position of its value.
-    positions: HashMap<i128, usize>,
+    positions: Positions,
+    /// The last is for any other key.
     values: Tensor,
-    /// The bytes of the value for any other key.
-    default: Vec<u8>,
+}
+
+/// For each key, the position of its value.
+enum Positions {
+    /// For the keys from `least` on. The last entry is for all others.
+    Dense {
+        least: u64,
+        table: Vec<usize>,
+    },
+    Sparse {
+        map: KeyMap<usize>,
+        other: usize,
+    },
+}
+
+impl Positions {
+    /// Of repeated keys, the last counts. Keys that are not listed get the position after all.
+    fn new(entries: Vec<(u64, usize)>) -> Self {
+        /// A table may be so many times as long as the list.
+        const MAX_SPARSITY: u64 = 16;
+        let other = entries.len();
+        let keys = entries.iter().map(|&(key, _)| key);
+        match keys.clone().min().zip(keys.max()) {
+            Some((least, greatest)) if greatest - least < MAX_SPARSITY * other as u64 => {
+                let mut table = vec![other; (greatest - least) as usize + 2];
+                (entries.into_iter()).for_each(|(key, own)| table[(key - least) as usize] = own);
+                Self::Dense { least, table }
+            }
+            _ => Self::Sparse {
+                map: entries.into_iter().collect(),
+                other,
+            },
+        }
+    }
+
+    fn find(&self, keys: Vec<u64>) -> Vec<usize> {
+        let keys = keys.into_iter();
+        match self {
+            Self::Dense { least, table } => {
+                let last = table.len() as u64 - 1;
+                keys.map(|key| table[key.wrapping_sub(*least).min(last) as usize])
+                    .collect()
+            }
+            Self::Sparse { map, other } => {
+                keys.map(|key| *map.get(&key).unwrap_or(other)).collect()
+            }
+        }
+    }
 }
 
 impl Options for LabelEncoder {
@@ -130,11 +158,12 @@ impl Options for LabelEncoder {
                 )));
             }
         };
+        let info = TensorInfo::new(value_type, [positions.len() + 1]);
+        let values = Tensor::from_bytes(info, &[values.bytes(), &default].concat());
         Ok(Self {
             key_type: listed.info().data_type(),
-            positions: positions.into_iter().collect(),
-            values,
-            default,
+            positions: Positions::new(positions),
+            values: values.map_err(|error| Problem::Invalid(error.to_string()))?,
         })
     }
 }
@@ -157,20 +186,15 @@ pub(super) fn encode_labels(
         TensorInfo::new(encoder.values.info().data_type(), x.info().shape),
         call,
     )?;
-    let size = encoder.default.len();
-    for (target, key) in result.bytes_mut().chunks_mut(size).zip(keys(x)) {
-        let value = encoder
-            .positions
-            .get(&key)
-            .map(|position| &encoder.values.bytes()[position * size..][..size]);
-        target.copy_from_slice(value.unwrap_or(&encoder.default));
-    }
+    let size = result.info().data_type().size();
+    let positions = encoder.positions.find(keys(x));
+    take_slices(encoder.values.bytes(), size, &positions, result.bytes_mut());
     Ok(vec![result])
 }
 
 pub(super) struct OneHotEncoder {
     /// The position of each category.
-    positions: HashMap<i128, usize>,
+    positions: KeyMap<usize>,
     count: usize,
     /// Whether an unknown category gives zeros, rather than an error.
     allows_unknown: bool,
@@ -186,7 +210,7 @@ impl Options for OneHotEncoder {
         }
         let positions = cats_int64s
             .iter()
-            .map(|&category| category.into())
+            .map(|&category| category as u64)
             .zip(0..)
             .collect();
         Ok(Self {
@@ -221,7 +245,8 @@ pub(super) fn encode_one_hot(
         .zip(categories)
         .enumerate()
     {
-        match encoder.positions.get(&category) {
+        let key = i64::try_from(category).map(|key| key as u64);
+        match key.ok().and_then(|key| encoder.positions.get(&key)) {
             Some(&position) => row[position] = 1.0,
             None if encoder.allows_unknown => {}
             None => {

@@ -12,6 +12,9 @@ use super::{Result, Site, calc, choices, invalid, options, unimplemented};
 
 /// Coordinates are computed in f32, which cannot distinguish more cells than this.
 const MAX_CELLS: f64 = (1 << 24) as f64;
+/// An input with fewer channels, as a photo has, gains nothing from having them last. Each is resized
+/// as an image of its own.
+const MIN_INTERLEAVED: usize = 8;
 
 choices! {
     pub(super) enum Interpolation: Text {
@@ -166,7 +169,12 @@ fn lower(site: &mut Site<'_, '_>, options: &Resize, target: &Target) -> Result {
         && is_identity(0)
     {
         if let Some(op) = as_operator(&axes[2..], &tables[2..]).filter(|_| is_identity(1)) {
-            return Ok(site.channels_first(x, |graph, x| graph.add(op, [x]))?);
+            if dims[1] >= MIN_INTERLEAVED || site.producer(x).is_some() {
+                return Ok(site.channels_first(x, |graph, x| graph.add(op, [x]))?);
+            }
+            let planes = site.reshape(x, &[dims[0] * dims[1], axes[2].input, axes[3].input, 1])?;
+            let resized = site.add(op, [planes])?;
+            return Ok(site.reshape(resized, &dims)?);
         }
         if let Some(op) = as_operator(&axes[1..3], &tables[1..3]).filter(|_| is_identity(3)) {
             return Ok(site.add(op, [x])?);
@@ -362,7 +370,8 @@ fn apply(
     });
     let (cells, weights): (Vec<_>, Vec<_>) =
         padded.map(|(cell, weight)| (cell as i64, weight)).unzip();
-    let cells = site.values([table.len(), width], &cells)?;
+    // With the taps outermost, whole rows are summed.
+    let cells = site.values([width, table.len()], &by_tap(&cells, width))?;
     let mut taken = site.add(
         Op::Gather {
             axis,
@@ -371,16 +380,16 @@ fn apply(
         [x, cells],
     )?;
     if width > 1 {
-        let weights = site.values([weights.len()], &weights)?;
+        let weights = site.values([weights.len()], &by_tap(&weights, width))?;
         let weights = site.cast_like(weights, x)?;
         let weights = site.reshape(
             weights,
-            &[vec![table.len(), width], vec![1; rank - axis - 1]].concat(),
+            &[vec![width, table.len()], vec![1; rank - axis - 1]].concat(),
         )?;
         let terms = calc!(site, Mul(taken, weights));
-        taken = site.reduce(ReduceFunction::Sum, terms, &[axis + 1])?;
+        taken = site.reduce(ReduceFunction::Sum, terms, &[axis])?;
     }
-    let result = site.squeeze(taken, &[axis + 1])?;
+    let result = site.squeeze(taken, &[axis])?;
     if table.iter().all(|taps| !taps.is_empty()) {
         return Ok(result);
     }
@@ -399,4 +408,10 @@ fn apply(
             outside
         )
     ))
+}
+
+/// Transposes rows of `width` taps.
+fn by_tap<T: Copy>(rows: &[T], width: usize) -> Vec<T> {
+    let column = |tap: usize| rows.chunks(width).map(move |row| row[tap]);
+    (0..width).flat_map(column).collect()
 }
