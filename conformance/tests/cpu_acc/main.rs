@@ -24,9 +24,12 @@ mod fused_activations;
 mod fused_elementwise;
 mod grouped_conv;
 mod half_precision;
+mod indexed;
 mod k_blocking;
 mod long_rows;
 mod matmul_pair;
+mod other_types;
+mod planes;
 #[cfg(target_arch = "x86_64")]
 mod saturating_gemm;
 mod short_rows;

@@ -4,7 +4,9 @@ use armnn_plugin_api::sdk::Call;
 use armnn_plugin_api::{DataType, Element, NodeRef};
 
 use super::Kernel;
+use super::target::{Baseline, Target};
 use crate::parallel::for_each_piece;
+use crate::simd::Simd;
 
 /// The neighbouring sums that run side by side, where the axis is not the last.
 const COLUMNS: usize = 256;
@@ -21,12 +23,26 @@ trait Summand: Element + Send + Sync {
 impl Summand for f32 {
     type Total = f64;
 
+    #[inline]
     fn add_to(self, total: f64) -> f64 {
         total + f64::from(self)
     }
 
+    #[inline]
     fn from_total(total: f64) -> Self {
         total as f32
+    }
+}
+
+impl Summand for f64 {
+    type Total = Self;
+
+    fn add_to(self, total: Self) -> Self {
+        total + self
+    }
+
+    fn from_total(total: Self) -> Self {
+        total
     }
 }
 
@@ -56,7 +72,8 @@ struct Scan {
     reverse: bool,
 }
 
-pub(super) fn cumulative_sum(
+pub(super) fn cumulative_sum<S: Simd>(
+    simd: S,
     node: NodeRef<'_>,
     axis: usize,
     exclusive: bool,
@@ -72,15 +89,16 @@ pub(super) fn cumulative_sum(
     };
     match input.data_type() {
         _ if input.quantization().is_some() => None,
-        DataType::F32 => Some(scan.kernel::<f32>()),
-        DataType::I32 => Some(scan.kernel::<i32>()),
-        DataType::I64 => Some(scan.kernel::<i64>()),
+        DataType::F32 => Some(scan.kernel::<f32>(simd)),
+        DataType::F64 => Some(scan.kernel::<f64>(Baseline)),
+        DataType::I32 => Some(scan.kernel::<i32>(Baseline)),
+        DataType::I64 => Some(scan.kernel::<i64>(Baseline)),
         _ => None,
     }
 }
 
 impl Scan {
-    fn kernel<T: Summand>(self) -> Kernel {
+    fn kernel<T: Summand>(self, target: impl Target) -> Kernel {
         let len = self.size * self.inner;
         Box::new(move |mut call: Call<'_>| {
             let input = call.inputs.get::<T>(0);
@@ -89,7 +107,10 @@ impl Scan {
                 for (input, output) in inputs.zip(piece.chunks_exact_mut(len)) {
                     match self.inner {
                         1 => self.sum_row(input, output),
-                        _ => self.sum_columns(input, output),
+                        _ => target.run(
+                            #[inline(always)]
+                            || self.sum_columns(input, output),
+                        ),
                     }
                 }
             };
@@ -109,6 +130,7 @@ impl Scan {
         }
     }
 
+    #[inline(always)]
     fn sum_columns<T: Summand>(self, input: &[T], output: &mut [T]) {
         for first in (0..self.inner).step_by(COLUMNS) {
             let totals = &mut [T::Total::default(); COLUMNS][..COLUMNS.min(self.inner - first)];

@@ -3,9 +3,11 @@
 //! Convolutions call microkernels. The other operators are plain loops without branches, which the
 //! compiler vectorizes inside [`Simd::vectorize`].
 
+mod arg_reduce;
 mod attention;
 mod blocks;
 mod channel_fold;
+mod channelwise;
 mod concat;
 mod conv;
 mod cumulative_sum;
@@ -21,8 +23,13 @@ mod recurrent;
 mod reduce;
 mod resize;
 mod rotary;
+mod sample;
+mod target;
 mod tied_gather;
 mod top_k;
+mod wide_matmul;
+mod wide_rescale;
+mod workload;
 
 use armnn_plugin_api::ops::lstm;
 use armnn_plugin_api::sdk::{self, Error, Result, ScheduleBuilder, Workload};
@@ -31,7 +38,7 @@ use elementwise::ChunkKernel;
 
 use crate::config::Config;
 use crate::pack::{TiedTable, WeightPacker};
-use crate::plan::{BlockMatrix, Chunking, ConvProblem, Step, is_conv, no_kernel};
+use crate::plan::{BlockMatrix, Chunking, ConvProblem, PlainProduct, Step, is_conv, no_kernel};
 use crate::simd::Simd;
 
 type Kernel = Box<dyn Workload>;
@@ -55,7 +62,7 @@ pub(crate) fn supports<S: Simd>(simd: S, config: &Config, node: NodeRef<'_>) -> 
         {
             Err(Error::unsupported("a tensor is empty"))
         }
-        op if is_conv(op) => ConvProblem::new(node).map(drop),
+        op if is_conv(op) && PlainProduct::of(node).is_none() => ConvProblem::new(node).map(drop),
         op if BlockMatrix::ports(op).is_some() => blocks::check(config, node),
         Op::Lstm { .. } => recurrent::check_lstm(node),
         Op::Gru { .. } => recurrent::check_gru(node),
@@ -151,19 +158,43 @@ fn kernel<S: Simd>(simd: S, config: &Config, node: NodeRef<'_>) -> Result<Kernel
             align_corners,
             half_pixel,
             ..
-        } => resize::resize(simd, node, method, align_corners, half_pixel),
+        } => resize::resize(
+            simd,
+            node,
+            method,
+            align_corners,
+            half_pixel,
+            config.threads(),
+        ),
+        Op::Sample { method, padding } => sample::sample(simd, node, method, padding),
+        Op::Quantize { ties } => elementwise::quantize_per_axis(simd, node, ties),
+        Op::Dequantize => elementwise::dequantize_per_axis(simd, node),
         Op::Reduce { function, ref axes } => reduce::reduce(simd, config, node, function, axes),
-        Op::ArgReduce { function, axis } => reduce::arg_reduce(simd, node, function, axis),
+        Op::ArgReduce { function, axis } => {
+            arg_reduce::arg_reduce(simd, config, node, function, axis)
+        }
         Op::CumulativeSum {
             axis,
             exclusive,
             reverse,
-        } => cumulative_sum::cumulative_sum(node, axis, exclusive, reverse),
-        Op::TopK { function, k } => top_k::top_k(simd, node, function, k, config.threads()),
-        Op::LocalResponseNorm { .. } => local_response::local_response(simd, node),
+        } => cumulative_sum::cumulative_sum(simd, node, axis, exclusive, reverse),
+        Op::TopK { function, k } => top_k::top_k(simd, config, node, function, k),
+        Op::LocalResponseNorm { .. } => {
+            local_response::local_response(simd, node, config.threads())
+        }
         Op::Fourier { inverse } => fourier::fourier(simd, node, inverse, config.threads()),
         Op::RotaryEmbedding { interleaved } => rotary::rotary(simd, node, interleaved),
-        _ => movement::kernel(config, node),
+        Op::Gather {
+            axis,
+            batch_dims: 0,
+        } => movement::gather_by_shuffles(simd, node, axis)
+            .or_else(|| movement::kernel(config, node)),
+        Op::ScatterNd { function } => movement::scatter_nd(simd, node, function),
+        _ => match PlainProduct::of(node) {
+            Some(PlainProduct::Channelwise) => channelwise::convolution(simd, node),
+            Some(PlainProduct::Wide) => wide_matmul::multiply(simd, node, config.threads()),
+            None => movement::kernel(config, node),
+        },
     };
     kernel.ok_or_else(|| no_kernel(node))
 }

@@ -2,13 +2,14 @@
 
 use std::f32::consts::LOG2_E;
 
-use armnn_plugin_api::integer::{Softmax8, Softmax16};
-use armnn_plugin_api::{DataType, NodeRef};
+use armnn_plugin_api::integer::{self, Softmax8, Softmax16};
+use armnn_plugin_api::{DataType, Element, NodeRef};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::elementwise::{ChunkKernel, with_type};
 use crate::microkernel::transpose::{Pitched, transpose};
 use crate::simd::moments::{Mean, Standardization, inverse_rms, standardize_in_f64};
+use crate::simd::scalar::clamp;
 use crate::simd::{Simd, exponential, math, row_sums, slices};
 
 /// The most rows that [`float_blocks`] gives at once.
@@ -47,6 +48,24 @@ fn by_row<S: Simd, T: Pod, U: Pod>(
     )
 }
 
+/// As [`by_row`], for an expression that gives the centred results of a row of bytes of type `T`.
+macro_rules! of_bytes {
+    ($simd:ident, $node:ident, $axis:ident, |$row:ident| $results:expr) => {{
+        let output = &$node.output(0).element;
+        let zero = output.zero_point();
+        (output.data_type == $node.input(0).data_type()).then_some(())?;
+        with_type!(output.data_type, T in [i8, u8] => {
+            let bounds = [i32::from(T::MIN) - zero, i32::from(T::MAX) - zero];
+            by_row($simd, $node, $axis, #[inline(always)] move |$row: &[T], output: &mut [T], _| {
+                let (bounds, zero) = (bounds, zero);
+                for (to, centred) in output.iter_mut().zip($results) {
+                    *to = (clamp(centred, bounds) + zero) as T;
+                }
+            })
+        })
+    }};
+}
+
 /// As [`by_row`], for floats.
 fn floats<S: Simd>(
     simd: S,
@@ -82,24 +101,19 @@ pub(crate) fn softmax<S: Simd>(
             simd,
             node,
             axis,
-            move |row: &[i16], output: &mut [i16], parameters| {
-                let results = rule.row(
-                    row.iter().map(|&x| x.into()),
-                    cast_slice(parameters[0]),
-                    cast_slice(parameters[1]),
-                );
-                output
-                    .iter_mut()
-                    .zip(results)
-                    .for_each(|(to, value)| *to = value as i16);
+            #[inline(always)]
+            move |row: &[i16], output: &mut [i16], [exp, reciprocal]| {
+                rule.row_into(row, cast_slice(exp), cast_slice(reciprocal), output);
             },
         );
     }
     let rule = Softmax8::new(scale, beta);
     with_type!(input_type, T in [i8, u8] => with_type!(output_type, U in [i8, u8, i16] => {
-        by_row(simd, node, axis, move |row: &[T], output: &mut [U], _| {
+        by_row(simd, node, axis, #[inline(always)] move |row: &[T], output: &mut [U], _| {
             let results = rule.row(row.iter().map(|&x| x.into()), output_type);
-            output.iter_mut().zip(results).for_each(|(to, value)| *to = value as U);
+            for (to, value) in output.iter_mut().zip(results) {
+                *to = value as U;
+            }
         })
     }))
 }
@@ -207,6 +221,15 @@ fn float_softmax<S: Simd>(
     axis: usize,
     beta: f32,
 ) -> Option<ChunkKernel> {
+    if node.input(0).data_type() == DataType::F64 {
+        return by_row(
+            simd,
+            node,
+            axis,
+            #[inline(always)]
+            move |row, output, _| double_softmax(row, beta.into(), output),
+        );
+    }
     if node.input(0).shape[axis] <= 2 * S::LANES {
         return short_softmax(simd, node, axis, beta);
     }
@@ -250,12 +273,37 @@ fn float_softmax<S: Simd>(
     )
 }
 
+#[inline(always)]
+fn double_softmax(row: &[f64], beta: f64, output: &mut [f64]) {
+    /// In lanes, since the compiler may not reorder floats.
+    #[inline(always)]
+    fn fold(values: &[f64], start: f64, combine: impl Fn(f64, f64) -> f64) -> f64 {
+        let (blocks, rest) = values.as_chunks::<8>();
+        let mut totals = [start; 8];
+        for block in blocks {
+            (totals.iter_mut().zip(block)).for_each(|(total, &x)| *total = combine(*total, x));
+        }
+        totals.iter().chain(rest).fold(start, |a, &b| combine(a, b))
+    }
+    let greatest = fold(row, f64::NEG_INFINITY, |a, b| if b > a { b } else { a });
+    for (to, x) in output.iter_mut().zip(row) {
+        *to = math::double_exp_of_negative((x - greatest) * beta);
+    }
+    let factor = 1.0 / fold(output, 0.0, |a, b| a + b);
+    output.iter_mut().for_each(|term| *term *= factor);
+}
+
 pub(crate) fn log_softmax<S: Simd>(
     simd: S,
     node: NodeRef<'_>,
     axis: usize,
     beta: f32,
 ) -> Option<ChunkKernel> {
+    if let Some((scale, _)) = node.input(0).element.per_tensor() {
+        let rule = Softmax8::new(scale, beta);
+        return of_bytes!(simd, node, axis, |row| rule
+            .log_row(row.iter().map(|&x| x.into())));
+    }
     floats(
         simd,
         node,
@@ -384,10 +432,20 @@ pub(crate) fn l2_normalize<S: Simd>(
     node: NodeRef<'_>,
     epsilon: f32,
 ) -> Option<ChunkKernel> {
+    let axis = node.input(0).shape.rank() - 1;
+    if let Some((_, zero)) = node.input(0).element.per_tensor() {
+        let zero = zero as i16;
+        return of_bytes!(simd, node, axis, |row| {
+            integer::l2_normalize(
+                T::DATA_TYPE,
+                row.iter().map(move |&x| (i16::from(x) - zero).into()),
+            )
+        });
+    }
     floats(
         simd,
         node,
-        node.input(0).shape.rank() - 1,
+        axis,
         #[inline(always)]
         move |row, output, _| {
             // In f32, the norm or its inverse could overflow.

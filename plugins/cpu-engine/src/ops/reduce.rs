@@ -1,18 +1,20 @@
 //! Reductions along axes.
 
-use std::ops::Add;
+use std::ops::{Add, Mul};
 
 use armnn_plugin_api::integer::{Rescale, mean_multiplier};
-use armnn_plugin_api::ops::{Bounds, Extreme, ReduceFunction, Rounding};
+use armnn_plugin_api::ops::{Bounds, ReduceFunction, Rounding};
 use armnn_plugin_api::sdk::Call;
 use armnn_plugin_api::{DataType, NodeRef};
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::Kernel;
 use super::channel_fold::{Fold, Grid, fold_channels, fold_in_one_pass, folder};
 use super::elementwise::with_type;
+use super::target::{Baseline, Target};
 use crate::config::Config;
 use crate::parallel::for_each_piece;
+use crate::simd::scalar::{greater, lesser};
 use crate::simd::{Simd, row_sums};
 
 /// An input seen as `[outer, size, inner]`, of which the middle axis is reduced.
@@ -52,7 +54,13 @@ pub(crate) fn reduce<S: Simd>(
         inner,
         max_cached_bytes: 3 * config.l2_block_bytes(),
     };
-    match (function, data_type) {
+    let common = match (function, data_type) {
+        (Product, DataType::F32) => in_lanes(
+            simd,
+            sizes,
+            folder(1.0, |x: f32| x.into(), f64::mul),
+            |total| total as f32,
+        ),
         (Sum | Mean, DataType::F32) => {
             // In f64 no sum drifts, and the mean of equal values is that value, which a
             // normalization relies on.
@@ -90,7 +98,7 @@ pub(crate) fn reduce<S: Simd>(
             with_type!(data_type, T in [i8, u8, i32, i64] => kernel(simd, sizes, folder(T::MIN, |x| x, T::max), |total| total))
         }
         (Min, _) => {
-            with_type!(data_type, T in [i8, u8, i32] => kernel(simd, sizes, folder(T::MAX, |x| x, T::min), |total| total))
+            with_type!(data_type, T in [i8, u8, i32, i64] => kernel(simd, sizes, folder(T::MAX, |x| x, T::min), |total| total))
         }
         (Sum | Mean, _) if data_type.size() <= 2 && size < 1 << (31 - 8 * data_type.size()) => {
             let (scale, zero) = input.element.per_tensor()?;
@@ -106,7 +114,114 @@ pub(crate) fn reduce<S: Simd>(
             }))
         }
         _ => None,
+    };
+    let is_plain = input.quantization().is_none() || matches!(function, Max | Min);
+    common.or_else(|| is_plain.then(|| rare(function, data_type, sizes))?)
+}
+
+/// The reductions of stored values that are not worth compiling for each instruction set.
+fn rare(function: ReduceFunction, data_type: DataType, sizes: Axes) -> Option<Kernel> {
+    use ReduceFunction::*;
+    let size = sizes.size;
+    macro_rules! doubles {
+        ($start:expr, $combine:expr, $divisor:expr) => {{
+            let divisor = $divisor;
+            in_lanes(
+                Baseline,
+                sizes,
+                folder($start, |x: f64| x, $combine),
+                move |total| total / divisor,
+            )
+        }};
     }
+    match (function, data_type) {
+        (Sum | Mean, DataType::F64) => doubles!(
+            0.0,
+            f64::add,
+            if function == Mean { size as f64 } else { 1.0 }
+        ),
+        (Product, DataType::F64) => doubles!(1.0, f64::mul, 1.0),
+        (Max, DataType::F64) => doubles!(f64::NEG_INFINITY, greater, 1.0),
+        (Min, DataType::F64) => doubles!(f64::INFINITY, lesser, 1.0),
+        (Max, DataType::I16) => kernel(
+            Baseline,
+            sizes,
+            folder(i16::MIN, |x| x, i16::max),
+            |total| total,
+        ),
+        (Min, DataType::I16) => kernel(
+            Baseline,
+            sizes,
+            folder(i16::MAX, |x| x, i16::min),
+            |total| total,
+        ),
+        (Product, _) => {
+            with_type!(data_type, T in [i32, i64] => kernel(Baseline, sizes, folder(1, |x: T| x, T::wrapping_mul), |total| total))
+        }
+        (Mean, DataType::I32) if u32::try_from(size).is_ok() => kernel(
+            Baseline,
+            sizes,
+            folder(0, |x: i32| x.into(), i64::add),
+            move |total| (total / size as i64) as i32,
+        ),
+        (Mean, DataType::I64) => kernel(
+            Baseline,
+            sizes,
+            folder(0, |x: i64| x.into(), i128::add),
+            move |total| (total / size as i128) as i64,
+        ),
+        _ => None,
+    }
+}
+
+/// As [`kernel`], for floats. The compiler may not reorder their steps, so a long row is cut into
+/// lanes here.
+fn in_lanes<F: Fold>(
+    target: impl Target,
+    sizes: Axes,
+    fold: F,
+    finish: impl Fn(F::Total) -> F::Input + Copy + Send + Sync + 'static,
+) -> Option<Kernel> {
+    const LANES: usize = 32;
+    let size = sizes.size;
+    if sizes.inner > 1 || size < 2 * LANES {
+        return kernel(target, sizes, fold, finish);
+    }
+    Some(Box::new(move |mut call: Call<'_>| {
+        let input = cast_slice::<u8, F::Input>(call.inputs.bytes(0));
+        let fold_rows = |start: usize, piece: &mut [F::Input]| {
+            target.run(
+                #[inline(always)]
+                || {
+                    for (to, row) in piece
+                        .iter_mut()
+                        .zip(input[start * size..].chunks_exact(size))
+                    {
+                        let (blocks, rest) = row.as_chunks::<LANES>();
+                        let mut totals = [fold.start(); LANES];
+                        for block in blocks {
+                            for lane in 0..LANES {
+                                totals[lane] = fold.combine(totals[lane], fold.term(block[lane]));
+                            }
+                        }
+                        let mut quarters = [fold.start(); LANES / 4];
+                        for part in totals.as_chunks::<{ LANES / 4 }>().0 {
+                            for (quarter, &total) in quarters.iter_mut().zip(part) {
+                                *quarter = fold.combine(*quarter, total);
+                            }
+                        }
+                        let terms = quarters
+                            .into_iter()
+                            .chain(rest.iter().map(|&x| fold.term(x)));
+                        *to = finish(terms.fold(fold.start(), |a, b| fold.combine(a, b)));
+                    }
+                },
+            );
+        };
+        let output = cast_slice_mut(call.outputs.bytes(0));
+        for_each_piece(call.threads, output, 1, size.div_ceil(4), &fold_rows);
+        Ok(())
+    }))
 }
 
 /// An integer that is ordered as the float or its negation is, with NaN above all. Their maximum is
@@ -152,8 +267,8 @@ fn sum_rows<S: Simd>(simd: S, size: usize, factor: f64) -> Kernel {
 }
 
 /// Folds the middle axis of `[outer, size, inner]`.
-fn kernel<S: Simd, F: Fold>(
-    simd: S,
+fn kernel<F: Fold>(
+    target: impl Target,
     Axes {
         size,
         inner,
@@ -172,7 +287,7 @@ fn kernel<S: Simd, F: Fold>(
             unit,
             size.div_ceil(4),
             &|mut start, mut piece: &mut [F::Input]| {
-                simd.vectorize(
+                target.run(
                     #[inline(always)]
                     || {
                         // The parts of complex numbers.
@@ -219,136 +334,6 @@ fn kernel<S: Simd, F: Fold>(
                                 );
                             }
                             start += output.len();
-                        }
-                    },
-                );
-            },
-        );
-        Ok(())
-    }))
-}
-
-pub(crate) fn arg_reduce<S: Simd>(
-    simd: S,
-    node: NodeRef<'_>,
-    function: Extreme,
-    axis: usize,
-) -> Option<Kernel> {
-    let [_, size, inner] = node.input(0).shape.around(axis);
-    let is_i64 = node.output(0).data_type() == DataType::I64;
-    if node.input(0).data_type().size() == 1 && inner == 1 && (16..=256).contains(&size) {
-        let signed = if node.input(0).data_type() == DataType::I8 {
-            0x80
-        } else {
-            0
-        };
-        return Some(least_key(
-            simd,
-            size,
-            is_i64,
-            if function == Extreme::Max {
-                !signed
-            } else {
-                signed
-            },
-        ));
-    }
-    with_type!(node.input(0).data_type(), T in [f32, i8, u8, i32] => match function {
-        Extreme::Max => first_best(simd, size, inner, is_i64, |a: T, b| a > b),
-        Extreme::Min => first_best(simd, size, inner, is_i64, |a: T, b| a < b),
-        _ => None,
-    })
-}
-
-/// For short rows of bytes, as a segmentation has. A key is a byte, flipped so that the best is
-/// least, above its place.
-fn least_key<S: Simd>(simd: S, size: usize, is_i64: bool, flip: u8) -> Kernel {
-    let width = if is_i64 { 8 } else { 4 };
-    Box::new(move |mut call: Call<'_>| {
-        let input = call.inputs.bytes(0);
-        for_each_piece(
-            call.threads,
-            call.outputs.bytes(0),
-            width,
-            2,
-            &|start, piece| {
-                simd.vectorize(
-                    #[inline(always)]
-                    move || {
-                        for (to, row) in piece
-                            .chunks_exact_mut(width)
-                            .zip(input[start / width * size..].chunks_exact(size))
-                        {
-                            let mut least = u16::MAX;
-                            for first in
-                                (0..size.div_ceil(16)).map(|block| (16 * block).min(size - 16))
-                            {
-                                let keys = row[first..][..16]
-                                    .iter()
-                                    .zip(0..16u16)
-                                    .map(|(&x, lane)| u16::from(x ^ flip) << 8 | lane);
-                                least = least.min(keys.fold(u16::MAX, u16::min) + first as u16);
-                            }
-                            super::movement::copy_bytes(&u64::from(least as u8).to_le_bytes(), to);
-                        }
-                    },
-                );
-            },
-        );
-        Ok(())
-    })
-}
-
-fn first_best<S: Simd, T: Pod + PartialEq + Sync>(
-    simd: S,
-    size: usize,
-    inner: usize,
-    is_i64: bool,
-    better: impl Fn(T, T) -> bool + Copy + Send + Sync + 'static,
-) -> Option<Kernel> {
-    let width = if is_i64 { 8 } else { 4 };
-    Some(Box::new(move |mut call: Call<'_>| {
-        let input = cast_slice::<u8, T>(call.inputs.bytes(0));
-        for_each_piece(
-            call.threads,
-            call.outputs.bytes(0),
-            width,
-            size.div_ceil(width),
-            &|start, piece| {
-                simd.vectorize(
-                    #[inline(always)]
-                    || {
-                        for (index, to) in (start / width..).zip(piece.chunks_exact_mut(width)) {
-                            let place = if inner == 1 && size >= 64 {
-                                let row = &input[index * size..][..size];
-                                let best = row.iter().fold(row[0], |best, &value| {
-                                    if better(value, best) { value } else { best }
-                                });
-                                row.iter().position(|&value| value == best).unwrap_or(0)
-                            } else {
-                                let first = if inner == 1 {
-                                    index * size
-                                } else {
-                                    index / inner * size * inner + index % inner
-                                };
-                                let mut place = 0;
-                                let mut best = input[first];
-                                for cell in 1..size {
-                                    let value = input[first + cell * inner];
-                                    place = std::hint::select_unpredictable(
-                                        better(value, best),
-                                        cell,
-                                        place,
-                                    );
-                                    best = std::hint::select_unpredictable(
-                                        better(value, best),
-                                        value,
-                                        best,
-                                    );
-                                }
-                                place
-                            };
-                            super::movement::copy_bytes(&(place as u64).to_le_bytes(), to);
                         }
                     },
                 );

@@ -1,16 +1,20 @@
 //! Resampling images.
 
-use armnn_plugin_api::integer::{Between, ResizeAxis, bilinear_q10};
+use armnn_plugin_api::integer::{Between, ResizeAxis};
 use armnn_plugin_api::ops::ResizeMethod;
 use armnn_plugin_api::sdk::Call;
 use armnn_plugin_api::{DataType, NodeRef};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::Kernel;
-use super::movement::copy_bytes;
-use crate::parallel::for_each_piece;
-use crate::simd::Simd;
+use super::movement::{Shuffle, copy_bytes};
+use super::workload::with_scratch;
+use crate::parallel::{ScratchSize, for_each_piece, for_each_piece_with_scratch};
 use crate::simd::scalar::to_integer;
+use crate::simd::{Simd, slices};
+
+/// With fewer channels, a pixel does not fill a vector, and each element is blended alone.
+const MIN_CHANNELS: usize = 8;
 
 pub(crate) fn resize<S: Simd>(
     simd: S,
@@ -18,6 +22,7 @@ pub(crate) fn resize<S: Simd>(
     method: ResizeMethod,
     align_corners: bool,
     half_pixel: bool,
+    threads: usize,
 ) -> Option<Kernel> {
     let from = node.input(0).shape;
     let to = node.output(0).shape;
@@ -31,57 +36,38 @@ pub(crate) fn resize<S: Simd>(
     let channels = from[3];
     Some(match (method, data_type) {
         (ResizeMethod::Nearest, _) => nearest(axes, channels * data_type.size()),
-        (ResizeMethod::Bilinear, DataType::F32) => bilinear(
-            simd,
-            axes,
-            channels,
-            ResizeAxis::between,
-            |[[a, b], [c, d]]: [[f32; 2]; 2], y, x| {
-                b.mul_add(x[1], a * x[0])
-                    .mul_add(y[0], d.mul_add(x[1], c * x[0]) * y[1])
-            },
-        ),
-        (ResizeMethod::Bilinear, DataType::U8) => {
-            bilinear(
-                simd,
-                axes,
-                channels,
-                ResizeAxis::between,
-                |values: [[u8; 2]; 2], y, x| {
-                    // As `bilinear_u8`, whose last conversion would not vectorize.
-                    let term = |row: usize, column: usize| {
-                        f32::from(values[row][column]) * y[row] * x[column]
-                    };
-                    to_integer(
-                        (term(0, 0) + term(1, 0) + term(0, 1) + term(1, 1) + 0.5).trunc(),
-                        [0.0, 255.0],
-                    ) as u8
-                },
-            )
+        (ResizeMethod::Bilinear, DataType::F32) => {
+            Grid::new(axes, channels, ResizeAxis::between).of_floats(simd, threads)
         }
+        (ResizeMethod::Bilinear, DataType::U8) => {
+            Grid::new(axes, channels, ResizeAxis::between).of_uint8(simd)
+        }
+        // These are as `bilinear_q10`, in as few bits as are enough.
         (ResizeMethod::Bilinear, DataType::I8) => {
-            bilinear(
+            Grid::new(axes, channels, ResizeAxis::between_q10).separable(
                 simd,
-                axes,
-                channels,
-                ResizeAxis::between_q10,
-                |[top, bottom]: [[i8; 2]; 2], y, x| {
-                    // As `bilinear_q10`, in the 32 bits that are enough for int8.
-                    let across = |[a, b]: [i8; 2]| i32::from(a) * x[0] + i32::from(b) * x[1];
-                    let sum = across(top) * y[0] + across(bottom) * y[1];
+                threads,
+                #[inline(always)]
+                |grid, row: &[i8], output| grid.across_integers(row, output),
+                |[top, bottom], y| {
+                    let sum = top * y[0] + bottom * y[1];
                     ((sum + (1 << 19) + (sum >> 31)) >> 20) as i8
                 },
             )
         }
-        (ResizeMethod::Bilinear, DataType::I16) => bilinear(
-            simd,
-            axes,
-            channels,
-            ResizeAxis::between_q10,
-            |values: [[i16; 2]; 2], y, x| {
-                bilinear_q10(values.map(|row| row.map(i32::from)), y, x) as i16
-            },
-        ),
+        (ResizeMethod::Bilinear, DataType::I16) => {
+            Grid::new(axes, channels, ResizeAxis::between_q10).separable(
+                simd,
+                threads,
+                #[inline(always)]
+                |grid, row: &[i16], output| grid.across_integers(row, output),
+                |[top, bottom], y| {
+                    let sum =
+                        i64::from(top) * i64::from(y[0]) + i64::from(bottom) * i64::from(y[1]);
+                    ((sum + (1 << 19) + (sum >> 63)) >> 20) as i16
+                },
+            )
+        }
         _ => return None,
     })
 }
@@ -121,85 +107,257 @@ fn nearest(axes: [ResizeAxis; 2], pixel: usize) -> Kernel {
     })
 }
 
-/// `blend` takes the values around as `[row][column]`, and the weights of the rows and of the
-/// columns.
-fn bilinear<S: Simd, T: Pod + Send + Sync, W: Copy + Send + Sync + 'static>(
-    simd: S,
-    axes: [ResizeAxis; 2],
-    channels: usize,
-    place: fn(&ResizeAxis, usize) -> Between<W>,
-    blend: impl Fn([[T; 2]; 2], [W; 2], [W; 2]) -> T + Copy + Send + Sync + 'static,
-) -> Kernel {
-    let [rows, columns] = axes.map(|axis| table(&axis, place));
-    let row_len = columns.len() * channels;
-    let input_row = axes[1].input * channels;
-    Box::new(move |mut call: Call<'_>| {
-        let input = cast_slice::<u8, T>(call.inputs.bytes(0));
-        for_each_piece(
-            call.threads,
-            cast_slice_mut(call.outputs.bytes(0)),
-            row_len,
-            2,
-            &|start, piece: &mut [T]| {
-                for (index, output) in (start / row_len..).zip(piece.chunks_exact_mut(row_len)) {
-                    let image = index / rows.len() * axes[0].input;
-                    let Between { cells, weights } = rows[index % rows.len()];
-                    let sources = cells.map(|row| &input[(image + row) * input_row..][..input_row]);
-                    simd.vectorize(
+/// Where the outputs of a bilinear resize read, with weights of type `W`.
+struct Grid<W> {
+    rows: Vec<Between<W>>,
+    /// For each `width` elements of an output row, their offsets in an input row.
+    columns: Vec<Between<W>>,
+    /// The channels, or 1 if they are few.
+    width: usize,
+    input_rows: usize,
+    input_row_len: usize,
+}
+
+impl<W: Copy + Send + Sync + 'static> Grid<W> {
+    fn new(
+        [y, x]: [ResizeAxis; 2],
+        channels: usize,
+        place: fn(&ResizeAxis, usize) -> Between<W>,
+    ) -> Self {
+        let width = if channels < MIN_CHANNELS { 1 } else { channels };
+        let parts = |Between { cells, weights }: Between<W>| {
+            (0..channels / width).map(move |part| Between {
+                cells: cells.map(|cell| cell * channels + part),
+                weights,
+            })
+        };
+        Self {
+            rows: table(&y, place),
+            columns: table(&x, place).into_iter().flat_map(parts).collect(),
+            width,
+            input_rows: y.input,
+            input_row_len: x.input * channels,
+        }
+    }
+
+    fn row_len(&self) -> usize {
+        self.columns.len() * self.width
+    }
+
+    /// Where a row reads. Both count through the whole batch.
+    fn row(&self, index: usize) -> Between<W> {
+        let Between { cells, weights } = self.rows[index % self.rows.len()];
+        let first = index / self.rows.len() * self.input_rows;
+        Between {
+            cells: cells.map(|row| first + row),
+            weights,
+        }
+    }
+
+    /// Blends each input row `across` once, and then pairs of those results `down`.
+    fn separable<S: Simd, T: Pod, U: Pod>(
+        self,
+        simd: S,
+        threads: usize,
+        across: impl Fn(&Self, &[T], &mut [U]) + Send + Sync + 'static,
+        down: impl Fn([U; 2], [W; 2]) -> T + Copy + Send + Sync + 'static,
+    ) -> Kernel {
+        let len = self.row_len();
+        let row_bytes = len * size_of::<T>();
+        let scratch = ScratchSize::default().with::<U>(len).with::<U>(len);
+        with_scratch(scratch.for_threads(threads), move |mut call: Call<'_>| {
+            let input = call.inputs.bytes(0);
+            for_each_piece_with_scratch(
+                call.threads,
+                call.outputs.bytes(0),
+                row_bytes,
+                1,
+                scratch.of(call.scratch),
+                &|start, piece, mut scratch| {
+                    // Even rows of the input go to one, and odd rows to the other.
+                    let blended = [scratch.take::<U>(len), scratch.take(len)];
+                    let mut held = [None; 2];
+                    let outputs = cast_slice_mut::<u8, T>(piece).chunks_exact_mut(len);
+                    for (index, output) in (start / row_bytes..).zip(outputs) {
+                        let Between { cells, weights } = self.row(index);
+                        simd.vectorize(
+                            #[inline(always)]
+                            || {
+                                for row in cells {
+                                    if held[row % 2].replace(row) != Some(row) {
+                                        let source = &cast_slice(input)[row * self.input_row_len..];
+                                        across(&self, source, blended[row % 2]);
+                                    }
+                                }
+                                // A copy, which can stay in registers.
+                                let weights = { weights };
+                                let pairs =
+                                    blended[cells[0] % 2].iter().zip(&*blended[cells[1] % 2]);
+                                for (to, (&top, &bottom)) in output.iter_mut().zip(pairs) {
+                                    *to = down([top, bottom], weights);
+                                }
+                            },
+                        );
+                    }
+                },
+            );
+            Ok(())
+        })
+    }
+
+    /// `blend` takes the two values of each of the rows, and the weights of the columns.
+    #[inline(always)]
+    fn blend_across<const ROWS: usize, T: Pod, U: Pod>(
+        &self,
+        rows: [&[T]; ROWS],
+        output: &mut [U],
+        blend: impl Fn([[T; 2]; ROWS], [W; 2]) -> U,
+    ) {
+        match self.width {
+            16.. => self.in_blocks::<16, ROWS, T, U>(rows, output, blend),
+            MIN_CHANNELS.. => self.in_blocks::<MIN_CHANNELS, ROWS, T, U>(rows, output, blend),
+            _ => {
+                for (
+                    to,
+                    &Between {
+                        cells: [left, right],
+                        weights,
+                    },
+                ) in output.iter_mut().zip(&self.columns)
+                {
+                    let mut values = [[T::zeroed(); 2]; ROWS];
+                    for row in 0..ROWS {
+                        values[row] = [rows[row][left], rows[row][right]];
+                    }
+                    *to = blend(values, weights);
+                }
+            }
+        }
+    }
+
+    /// In blocks of `N` channels, of which the last overlaps the one before.
+    #[inline(always)]
+    fn in_blocks<const N: usize, const ROWS: usize, T: Pod, U: Pod>(
+        &self,
+        rows: [&[T]; ROWS],
+        output: &mut [U],
+        blend: impl Fn([[T; 2]; ROWS], [W; 2]) -> U,
+    ) {
+        let channels = self.width;
+        for (&Between { cells, weights }, output) in
+            self.columns.iter().zip(output.chunks_exact_mut(channels))
+        {
+            for block in 0..channels.div_ceil(N) {
+                let first = (block * N).min(channels - N);
+                let mut corners = [[[T::zeroed(); N]; 2]; ROWS];
+                for row in 0..ROWS {
+                    corners[row][0].copy_from_slice(&rows[row][cells[0] + first..][..N]);
+                    corners[row][1].copy_from_slice(&rows[row][cells[1] + first..][..N]);
+                }
+                let mut results = [U::zeroed(); N];
+                for (lane, result) in results.iter_mut().enumerate() {
+                    let mut values = [[T::zeroed(); 2]; ROWS];
+                    for row in 0..ROWS {
+                        values[row] = [corners[row][0][lane], corners[row][1][lane]];
+                    }
+                    *result = blend(values, weights);
+                }
+                output[first..][..N].copy_from_slice(&results);
+            }
+        }
+    }
+}
+
+impl Grid<i32> {
+    #[inline(always)]
+    fn across_integers<T: Pod + Into<i32>>(&self, row: &[T], output: &mut [i32]) {
+        self.blend_across(
+            [row],
+            output,
+            #[inline(always)]
+            |[[a, b]], x| a.into() * x[0] + b.into() * x[1],
+        );
+    }
+}
+
+impl Grid<f32> {
+    fn of_floats<S: Simd>(self, simd: S, threads: usize) -> Kernel {
+        // For the left and the right cells of few channels.
+        let side = |side: usize| {
+            let columns = (self.width == 1).then_some(&self.columns)?.iter();
+            let (cells, weights): (Vec<_>, Vec<_>) = columns
+                .map(|own| (own.cells[side], own.weights[side]))
+                .unzip();
+            let weights = weights.chunks(S::LANES).map(|own| slices::load(simd, own));
+            Some(Vec::from_iter(
+                Shuffle::<S>::plan(&cells)?.into_iter().zip(weights),
+            ))
+        };
+        let sides = side(0).zip(side(1));
+        self.separable(
+            simd,
+            threads,
+            #[inline(always)]
+            move |grid, row: &[f32], output| {
+                let Some((lefts, rights)) = &sides else {
+                    return grid.blend_across(
+                        [row],
+                        output,
                         #[inline(always)]
-                        || match channels {
-                            16.. if size_of::<T>() == 1 => {
-                                blend_row::<16, T, W>(sources, weights, &columns, output, blend)
-                            }
-                            8.. => blend_row::<8, T, W>(sources, weights, &columns, output, blend),
-                            _ => blend_row::<1, T, W>(sources, weights, &columns, output, blend),
-                        },
+                        |[[a, b]], x| b.mul_add(x[1], a * x[0]),
+                    );
+                };
+                let sides = lefts.iter().zip(rights);
+                for (output, ((left, a), (right, b))) in output.chunks_mut(S::LANES).zip(sides) {
+                    let first = simd.mul_f32(left.pick(simd, row), *a);
+                    slices::store(
+                        simd,
+                        output,
+                        simd.mul_add_f32(right.pick(simd, row), *b, first),
                     );
                 }
             },
-        );
-        Ok(())
-    })
-}
+            |[top, bottom], y| top.mul_add(y[0], bottom * y[1]),
+        )
+    }
 
-/// In blocks of `N` channels, of which the last overlaps the one before.
-#[inline(always)]
-fn blend_row<const N: usize, T: Pod, W: Copy>(
-    [top, bottom]: [&[T]; 2],
-    row_weights: [W; 2],
-    columns: &[Between<W>],
-    output: &mut [T],
-    blend: impl Fn([[T; 2]; 2], [W; 2], [W; 2]) -> T,
-) {
-    let channels = output.len() / columns.len();
-    for (
-        &Between {
-            cells: [left, right],
-            weights,
-        },
-        output,
-    ) in columns.iter().zip(output.chunks_exact_mut(channels))
-    {
-        for block in 0..channels.div_ceil(N) {
-            let first = (block * N).min(channels - N);
-            let load = |row: &[T], cell: usize| -> [T; N] {
-                *row[cell * channels + first..]
-                    .first_chunk()
-                    .expect("a block lies within its pixel")
-            };
-            let a = load(top, left);
-            let b = load(top, right);
-            let c = load(bottom, left);
-            let d = load(bottom, right);
-            let mut results = a;
-            for lane in 0..N {
-                results[lane] = blend(
-                    [[a[lane], b[lane]], [c[lane], d[lane]]],
-                    row_weights,
-                    weights,
-                );
-            }
-            output[first..][..N].copy_from_slice(&results);
-        }
+    /// As `bilinear_u8`, whose order of steps is not separable.
+    fn of_uint8<S: Simd>(self, simd: S) -> Kernel {
+        let len = self.row_len();
+        Box::new(move |mut call: Call<'_>| {
+            let input = call.inputs.bytes(0);
+            for_each_piece(
+                call.threads,
+                call.outputs.bytes(0),
+                len,
+                2,
+                &|start, piece| {
+                    for (index, output) in (start / len..).zip(piece.chunks_exact_mut(len)) {
+                        let Between { cells, weights: y } = self.row(index);
+                        let rows = cells.map(|row| &input[row * self.input_row_len..]);
+                        simd.vectorize(
+                            #[inline(always)]
+                            || {
+                                self.blend_across(
+                                    rows,
+                                    output,
+                                    #[inline(always)]
+                                    move |values, x| {
+                                        let term = |row: usize, column: usize| {
+                                            f32::from(values[row][column]) * y[row] * x[column]
+                                        };
+                                        let sum =
+                                            term(0, 0) + term(1, 0) + term(0, 1) + term(1, 1) + 0.5;
+                                        // Unlike `as`, this vectorizes.
+                                        to_integer(sum.trunc(), [0.0, 255.0]) as u8
+                                    },
+                                )
+                            },
+                        );
+                    }
+                },
+            );
+            Ok(())
+        })
     }
 }

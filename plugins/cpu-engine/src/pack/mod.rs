@@ -21,7 +21,7 @@ pub(crate) use tied::{PackedRows, TiedTable};
 pub(crate) use weights::{Packing, Panel};
 
 use crate::config::Config;
-use crate::plan::{BlockMatrix, ConvProblem, FilterSums, is_conv, select};
+use crate::plan::{BlockMatrix, ConvProblem, FilterSums, PlainProduct, is_conv, select};
 
 /// Loads the deferred constants that planning and lowering read as they go, and keeps them. That leaves the weights of plain
 /// GEMMs, block-quantized matrices and tied tables, which are only loaded to be packed.
@@ -36,6 +36,7 @@ pub(crate) fn keep_unpacked_constants(
     for node in graph.node_refs() {
         let is_gemm = is_conv(node.op())
             && !matches!(node.op(), Op::DepthwiseConv { .. })
+            && PlainProduct::of(node).is_none()
             && !select::is_3x3(node);
         let is_only_packed = |port: usize| {
             let is_gemm_weights = is_gemm

@@ -6,6 +6,7 @@
 mod blocks;
 mod cache_tiling;
 mod fuse;
+mod plain_product;
 mod problem;
 mod quantization;
 mod retype;
@@ -22,7 +23,10 @@ use armnn_plugin_api::{NodeRef, Subgraph, TensorInfo};
 pub(crate) use blocks::BlockMatrix;
 pub(crate) use cache_tiling::may_tile;
 pub(crate) use fuse::fuse;
-pub(crate) use problem::{Axis, BatchItem, ConvProblem, Geometry, InputType, Subconv, is_conv};
+pub(crate) use plain_product::PlainProduct;
+pub(crate) use problem::{
+    Axis, BatchItem, ConvProblem, Geometry, InputType, Subconv, broadcast_batch, is_conv,
+};
 pub(crate) use retype::Retyped;
 pub(crate) use step::{
     Activation, ChainStep, Chunking, ConcatStep, ConvStep, MatMulPairStep, PairOperands, Step,

@@ -454,7 +454,7 @@ fn two_axes(window: &[Window]) -> Result<&[Window; 2]> {
 }
 
 /// For each matrix of the output, which matrix of each operand it takes.
-fn broadcast_batch(input: Shape, weights: Shape, output: Shape) -> Vec<BatchItem> {
+pub(crate) fn broadcast_batch(input: Shape, weights: Shape, output: Shape) -> Vec<BatchItem> {
     let batch_axes = |shape: Shape| Shape::new(&shape[..shape.rank() - 2]).unwrap_or_default();
     let whole = batch_axes(output);
     let item_strides = whole.strides();

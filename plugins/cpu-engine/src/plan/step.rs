@@ -62,6 +62,8 @@ impl Chunking {
             })
         };
         match *node.op() {
+            Op::Quantize { .. } if node.output(0).element.per_tensor().is_none() => None,
+            Op::Dequantize if node.input(0).element.per_tensor().is_none() => None,
             Op::Unary { .. }
             | Op::Clamp { .. }
             | Op::Table

@@ -79,6 +79,7 @@ fn role(node: NodeRef<'_>) -> Role {
         | Op::ArgReduce { .. }
         | Op::TopK { .. }
         | Op::Quantize { .. }
+        | Op::Sample { .. }
         | Op::Unary {
             function: Sign | Ceil | Floor | Round,
         }

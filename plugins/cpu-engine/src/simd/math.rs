@@ -63,6 +63,27 @@ pub(crate) fn exp_of_negative(x: f32) -> f32 {
     value * two_to(power)
 }
 
+/// As [`exp_of_negative`] in f64, and good to about 1e-15.
+#[inline(always)]
+pub(crate) fn double_exp_of_negative(x: f64) -> f64 {
+    use std::f64::consts::{LN_2, LOG2_E};
+    /// The error of `LN_2`.
+    const LN_2_REST: f64 = 2.319_046_813_846_299_6e-17;
+    /// It rounds, and adds the bias of an exponent.
+    const ROUNDER: f64 = ((3u64 << 51) + 1023) as f64;
+    let x = if x < -709.0 { -709.0 } else { x };
+    let shifted = x.mul_add(LOG2_E, ROUNDER);
+    let power = shifted - ROUNDER;
+    let rest = power.mul_add(-LN_2_REST, power.mul_add(-LN_2, x));
+    let mut coefficient = 1.0 / 479_001_600.0;
+    let mut series = coefficient;
+    for degree in (1..13).rev() {
+        coefficient *= f64::from(degree);
+        series = series.mul_add(rest, coefficient);
+    }
+    series * f64::from_bits(shifted.to_bits() << 52)
+}
+
 #[inline(always)]
 pub(crate) fn log(x: f32) -> f32 {
     let subnormal = x < f32::MIN_POSITIVE;
@@ -153,6 +174,18 @@ pub(crate) fn softplus(x: f32) -> f32 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_exponential_of_f64_has_its_precision() {
+        for x in (0..7000).map(|step| f64::from(step) * -0.1009) {
+            assert!(
+                (double_exp_of_negative(x) / x.exp() - 1.0).abs() < 2e-15,
+                "{x}"
+            );
+        }
+        assert_eq!(double_exp_of_negative(f64::NEG_INFINITY), 0.0);
+        assert!(double_exp_of_negative(f64::NAN).is_nan());
+    }
 
     #[test]
     fn functions_are_close_and_keep_special_values() {

@@ -9,6 +9,7 @@ mod blocks;
 mod dot;
 pub(crate) mod exponential;
 mod half;
+pub(crate) mod hyperbolic;
 pub(crate) mod math;
 pub(crate) mod moments;
 mod partial_store;

@@ -37,6 +37,13 @@ pub(crate) fn to_integer(x: f32, bounds: [f32; 2]) -> i32 {
     (x + ROUNDER).to_bits() as i32 - ROUNDER.to_bits() as i32
 }
 
+/// A whole number of at most 51 bits as an integer. Unlike `as`, this vectorizes.
+#[inline(always)]
+pub(crate) fn to_i64(x: f64) -> i64 {
+    const ROUNDER: f64 = (3u64 << 51) as f64;
+    (x + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i64
+}
+
 /// Replaces each value by a function of it.
 #[inline(always)]
 pub(crate) fn map<T: Copy>(values: &mut [T], function: impl Fn(T) -> T) {

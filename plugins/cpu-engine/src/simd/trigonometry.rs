@@ -1,4 +1,4 @@
-//! Sines, cosines and arctangents whose loops vectorize. They are good to about 1e-6.
+//! Trigonometric functions and their inverses, whose loops vectorize. They are good to about 1e-6.
 
 use std::f32::consts::{FRAC_PI_2, FRAC_PI_4, SQRT_2};
 use std::f64::consts::{FRAC_1_PI, PI};
@@ -12,17 +12,37 @@ const BLOCK: usize = 64;
 
 #[inline(always)]
 pub(crate) fn sines(angles: &mut [f32]) {
-    waves(angles, 0.0, f32::sin);
+    periodic(
+        angles,
+        #[inline(always)]
+        |angle| wave(angle, 0.0),
+        f32::sin,
+    );
 }
 
 #[inline(always)]
 pub(crate) fn cosines(angles: &mut [f32]) {
-    waves(angles, 0.5, f32::cos);
+    periodic(
+        angles,
+        #[inline(always)]
+        |angle| wave(angle, 0.5),
+        f32::cos,
+    );
 }
 
-/// Replaces each angle by its [`wave`], or by `exact` where it is too large for that.
 #[inline(always)]
-fn waves(angles: &mut [f32], phase: f64, exact: fn(f32) -> f32) {
+pub(crate) fn tangents(angles: &mut [f32]) {
+    periodic(
+        angles,
+        #[inline(always)]
+        |angle| wave(angle, 0.0) / wave(angle, 0.5),
+        f32::tan,
+    );
+}
+
+/// Replaces each angle by its `quick` function, or by `exact` where it is too large for a [`wave`].
+#[inline(always)]
+fn periodic(angles: &mut [f32], quick: impl Fn(f32) -> f32, exact: fn(f32) -> f32) {
     for block in angles.chunks_mut(BLOCK) {
         let is_large = |angle: f32| angle.abs() > MAX_ANGLE;
         if block
@@ -33,12 +53,12 @@ fn waves(angles: &mut [f32], phase: f64, exact: fn(f32) -> f32) {
                 *angle = if is_large(*angle) {
                     exact(*angle)
                 } else {
-                    wave(*angle, phase)
+                    quick(*angle)
                 };
             }
         } else {
             for angle in block {
-                *angle = wave(*angle, phase);
+                *angle = quick(*angle);
             }
         }
     }
@@ -92,20 +112,70 @@ pub(crate) fn atan(x: f32) -> f32 {
         .copysign(x)
 }
 
+#[inline(always)]
+pub(crate) fn asin(x: f32) -> f32 {
+    atan(x / ((1.0 - x) * (1.0 + x)).sqrt())
+}
+
+#[inline(always)]
+pub(crate) fn acos(x: f32) -> f32 {
+    2.0 * atan(((1.0 - x) / (1.0 + x)).sqrt())
+}
+
+/// The angle of the point `(x, y)`.
+#[inline(always)]
+pub(crate) fn atan2(y: f32, x: f32) -> f32 {
+    // Two zeros and two infinities have no quotient.
+    let diagonal = if y == 0.0 { 0.0 } else { 1.0 };
+    let angle = atan(if y.abs() == x.abs() {
+        diagonal
+    } else {
+        (y / x).abs()
+    });
+    (if x.is_sign_negative() {
+        PI as f32 - angle
+    } else {
+        angle
+    })
+    .copysign(y)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
+    fn the_angle_of_a_point_is_right_on_every_axis_and_at_infinity() {
+        let magnitudes = [0.0, 1e-30, 0.3, 1.0, 7.0, 1e30, f32::INFINITY, f32::NAN];
+        let values = magnitudes.map(|x| [x, -x]).concat();
+        for (&y, &x) in values
+            .iter()
+            .flat_map(|y| values.iter().map(move |x| (y, x)))
+        {
+            let (actual, expected) = (atan2(y, x), y.atan2(x));
+            let close = (actual - expected).abs() <= 2e-6 * expected.abs();
+            assert!(
+                close || (actual.is_nan() && expected.is_nan()),
+                "({x}, {y}) gives {actual}"
+            );
+        }
+    }
+
+    #[test]
     fn functions_are_close_and_keep_special_values() {
         let magnitudes = (0..0x7F80_0000u32).step_by(40_009).map(f32::from_bits);
         let zeros = (1..1000).map(|quarters| quarters as f32 * FRAC_PI_2);
-        let magnitudes = magnitudes.chain(zeros).chain([f32::INFINITY, f32::NAN]);
+        let magnitudes = magnitudes
+            .chain(zeros)
+            .chain([1.0, f32::INFINITY, f32::NAN]);
         let inputs: Vec<f32> = magnitudes.flat_map(|x| [x, -x]).collect();
         type Pair = (&'static str, fn(&mut [f32]), fn(f64) -> f64);
-        let pairs: [Pair; 3] = [
+        let pairs: [Pair; 6] = [
             ("sin", sines, f64::sin),
             ("cos", cosines, f64::cos),
+            ("tan", tangents, f64::tan),
+            ("asin", |all| crate::simd::scalar::map(all, asin), f64::asin),
+            ("acos", |all| crate::simd::scalar::map(all, acos), f64::acos),
             ("atan", |all| crate::simd::scalar::map(all, atan), f64::atan),
         ];
         for (name, ours, exact) in pairs {

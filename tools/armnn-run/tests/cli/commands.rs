@@ -157,7 +157,7 @@ fn a_slow_fallback_is_named() {
             vec![
                 graph
                     .name("doubles")
-                    .unary(UnaryFunction::Exp, inputs[0])
+                    .unary(UnaryFunction::Erf, inputs[0])
                     .unwrap(),
             ]
         },

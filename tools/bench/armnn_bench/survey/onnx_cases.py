@@ -176,7 +176,8 @@ def products() -> dict[str, Node]:
     with_nan, small = image.copy(), normal(1, 32, 32, 32)
     with_nan[0, 7, 30, 9] = np.nan
     byte, codes = integers(0, 256, 128, 384, dtype="uint8"), integers(-64, 64, 384, 384)
-    steps, both = normal(100, 1, 128), {"direction": "bidirectional", "hidden_size": 128}
+    steps = normal(100, 1, 128)
+    both: dict[str, Any] = {"direction": "bidirectional", "hidden_size": 128}
 
     batch, lengths = normal(25, 16, 128), integers(15, 26, 16, dtype="int32")
 
@@ -330,8 +331,12 @@ def selection() -> dict[str, Node]:
 
 def others() -> dict[str, Node]:
     table, window = normal(1000, 32), fixed(np.hanning(400), "float32")
-    labels = {"keys_int64s": range(0, 2000, 2), "values_int64s": range(1000)}
-    machine = {"n_supports": 200, "support_vectors": normal(200 * 32), "coefficients": normal(200)}
+    labels: dict[str, Any] = {"keys_int64s": range(0, 2000, 2), "values_int64s": range(1000)}
+    machine: dict[str, Any] = {
+        "n_supports": 200,
+        "support_vectors": normal(200 * 32),
+        "coefficients": normal(200),
+    }
     return {
         "dft_prime": Node("DFT", normal(1, 4999, 1)),
         "dft_frames": Node("DFT", normal(200, 512, 1)),

@@ -16,6 +16,7 @@ use crate::microkernel::Sums;
 use crate::microkernel::gemm::Epilogue;
 use crate::microkernel::requantize::{Requantization, RequantizeKernel};
 use crate::microkernel::store_sums::{Dequantization, Int16Rescale, StoreSumsKernel};
+use crate::ops::wide_rescale::SumRescale;
 use crate::pack::Panel;
 use crate::parallel::{Offsets, OutputTile};
 use crate::plan::{ConvProblem, FilterSums};
@@ -47,7 +48,7 @@ enum Method {
 /// The definition of an integer output.
 struct ScalarRule {
     /// For each filter, unless the output is the sums.
-    rescales: Vec<Rescale>,
+    rescales: Vec<SumRescale>,
     /// What the sums did not start from.
     bias: Vec<i64>,
     element_size: usize,
@@ -81,10 +82,11 @@ impl OutputStage {
             return None;
         }
         let kernels = &config.kernels;
-        let rule = ScalarRule::new(problem);
+        let rescales = problem.rescales();
+        let rule = ScalarRule::new(problem, &rescales);
         let bytes = problem.byte_output();
         let scales = bytes.map_or_else(Vec::new, |bytes| {
-            problem.channel_scales(bytes, &rule.rescales, sums)
+            problem.channel_scales(bytes, &rescales, sums)
         });
         let method = |panel: &Panel| match bytes {
             _ if problem.hybrid != Hybrid::Off => Some(Method::Hybrid(HybridRule::new(
@@ -119,7 +121,9 @@ impl OutputStage {
                     Method::ClampedSums
                 })
             }
-            None => rule.in_64_bits(panel.filters.clone()).map(Method::Int16),
+            None => rule
+                .in_64_bits(&rescales, panel.filters.clone())
+                .map(Method::Int16),
         };
         let stage = |panel: &Panel| PanelStage {
             filters: panel.filters.clone(),
@@ -206,7 +210,7 @@ impl OutputStage {
             };
             let stored = sums
                 .zip(rescales)
-                .map(|(sum, rescale)| (apply(rescale, sum) + zero_point).clamp(min, max));
+                .map(|(sum, rescale)| (rescale.apply(sum) + zero_point).clamp(min, max));
             match element_size {
                 1 => store(bytes, stored.map(|value| value as u8)),
                 _ => store(bytes, stored.map(|value| value as i16)),
@@ -216,7 +220,7 @@ impl OutputStage {
 }
 
 impl ScalarRule {
-    fn new(problem: &ConvProblem<'_>) -> Self {
+    fn new(problem: &ConvProblem<'_>, rescales: &[Rescale]) -> Self {
         let output = &problem.node.output(0).element;
         let (min, max) = if problem.hybrid == Hybrid::Off {
             problem.clamp.integers(output.data_type)
@@ -224,7 +228,7 @@ impl ScalarRule {
             (0, 0)
         };
         Self {
-            rescales: problem.rescales(),
+            rescales: rescales.iter().copied().map(SumRescale::new).collect(),
             bias: if problem.has_int16_input() {
                 problem.integer_bias()
             } else {
@@ -238,10 +242,9 @@ impl ScalarRule {
     }
 
     /// The form that int16 convolutions have, if nothing overflows 64 bits for these filters.
-    fn in_64_bits(&self, filters: Range<usize>) -> Option<Int16Rescale> {
+    fn in_64_bits(&self, rescales: &[Rescale], filters: Range<usize>) -> Option<Int16Rescale> {
         let mut rule = Int16Rescale::default();
-        for (rescale, &bias) in self
-            .rescales
+        for (rescale, &bias) in rescales
             .get(filters.clone())?
             .iter()
             .zip(&self.bias[filters])
@@ -327,14 +330,4 @@ fn store<T: Pod>(bytes: &mut [u8], values: impl Iterator<Item = T>) {
         .iter_mut()
         .zip(values)
         .for_each(|(to, value)| *to = value);
-}
-
-/// [`Rescale::apply`], without 128-bit arithmetic in the case that int16 convolutions always meet.
-#[inline(always)]
-fn apply(rescale: &Rescale, sum: i64) -> i64 {
-    let Multiplier { mantissa, shift } = rescale.multiplier().narrowed();
-    if rescale.rounding() == Rounding::Narrow && shift > 0 && sum.unsigned_abs() < 1 << 46 {
-        return (sum * i64::from(mantissa) + (1 << (shift - 1))) >> shift;
-    }
-    rescale.apply(sum).into()
 }

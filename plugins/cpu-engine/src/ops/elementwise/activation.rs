@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::pack::flush_negligible;
 use crate::plan::Activation;
 use crate::simd::scalar::{clamp, map};
-use crate::simd::{Simd, exponential, math, slices, trigonometry};
+use crate::simd::{Simd, exponential, hyperbolic, math, slices, trigonometry};
 
 /// It is given whole pixels, which each have this range of channels. The last few of those may be
 /// spare lanes.
@@ -81,15 +81,14 @@ pub(super) fn unary_fn<S: Simd>(simd: S, function: UnaryFunction) -> Option<InPl
         Sin => in_place!(simd, @angles => trigonometry::sines(angles)),
         Cos => in_place!(simd, @angles => trigonometry::cosines(angles)),
         Atan => in_place!(simd, |x| trigonometry::atan(x)),
-        Tan => one_by_one(f32::tan),
-        Asin => one_by_one(f32::asin),
-        Acos => one_by_one(f32::acos),
-        Sinh => one_by_one(f32::sinh),
-        Cosh => one_by_one(f32::cosh),
-        // In f32, these overflow for large values, or lose their accuracy near 1.
-        Asinh => one_by_one(|x| f64::from(x).asinh() as f32),
-        Acosh => one_by_one(|x| f64::from(x).acosh() as f32),
-        Atanh => one_by_one(|x| f64::from(x).atanh() as f32),
+        Tan => in_place!(simd, @angles => trigonometry::tangents(angles)),
+        Asin => in_place!(simd, |x| trigonometry::asin(x)),
+        Acos => in_place!(simd, |x| trigonometry::acos(x)),
+        Sinh => in_place!(simd, |x| hyperbolic::sinh(x)),
+        Cosh => in_place!(simd, |x| hyperbolic::cosh(x)),
+        Asinh => in_place!(simd, |x| hyperbolic::asinh(x)),
+        Acosh => in_place!(simd, |x| hyperbolic::acosh(x)),
+        Atanh => in_place!(simd, |x| hyperbolic::atanh(x)),
         Tanh => in_place!(simd, |x| math::tanh(x)),
         Sigmoid => in_place!(simd, exponential::Sigmoid),
         Erf => in_place!(simd, |x| math::erf(x)),
@@ -100,11 +99,6 @@ pub(super) fn unary_fn<S: Simd>(simd: S, function: UnaryFunction) -> Option<InPl
         Softplus => in_place!(simd, |x| math::softplus(x)),
         _ => return None,
     })
-}
-
-/// For the functions that are too rare to be written in vectors.
-fn one_by_one(function: fn(f32) -> f32) -> InPlaceFn {
-    Arc::new(move |values, _| map(cast_slice_mut(values), function))
 }
 
 /// Applies a function of each value and of its channel's constant.

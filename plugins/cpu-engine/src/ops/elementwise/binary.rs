@@ -1,13 +1,16 @@
 //! Functions of several elements, with broadcasting.
 
+use std::ops::{BitAnd, BitXor};
+
 use armnn_plugin_api::ops::{BinaryFunction, Bounds, Comparison, Rounding};
 use armnn_plugin_api::{DataType, NodeRef};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use super::chunk_kernel::{ChunkKernel, pairwise};
-use super::{quantized, with_type};
-use crate::simd::Simd;
+use super::chunk_kernel::{ChunkKernel, ScalarFunction, pairwise};
+use super::{double, integer, quantized, with_type};
+use crate::ops::target::Baseline;
 use crate::simd::scalar::{clamp, greater, lesser};
+use crate::simd::{Simd, slices, trigonometry};
 
 pub(crate) fn binary<S: Simd>(
     simd: S,
@@ -16,41 +19,29 @@ pub(crate) fn binary<S: Simd>(
     rounding: Rounding,
     bounds: Bounds,
 ) -> Option<ChunkKernel> {
-    use BinaryFunction::*;
-    let data_type = node.input(0).data_type();
-    let (min, max) = bounds.integers(data_type);
-    macro_rules! integers {
-        ([$($type:ty),+], $function:expr) => {
-            with_type!(data_type, T in [$($type),+] => {
-                pairwise(simd, move |a: T, b: T| clamp($function(a, b), [min as T, max as T]))
-            })
-        };
-    }
-    match function {
-        _ if data_type == DataType::F32 => {
-            floats(simd, function, [bounds.min as f32, bounds.max as f32])
-        }
-        Max => integers!([i8, u8, i16, i32, i64], greater),
-        Min => integers!([i8, u8, i16, i32, i64], lesser),
-        _ if node.input(0).quantization().is_some() => {
+    let input = node.input(0);
+    let keeps_values = matches!(function, BinaryFunction::Max | BinaryFunction::Min);
+    match input.data_type() {
+        DataType::F32 => Some(ChunkKernel {
+            of_scalar: of_scalar(simd, function).filter(|_| bounds == Bounds::NONE),
+            ..floats(simd, function, [bounds.min as f32, bounds.max as f32])?
+        }),
+        DataType::F64 => double::binary(function, bounds),
+        _ if input.quantization().is_some() && !keeps_values => {
             quantized::binary(simd, node, function, rounding, bounds)
         }
-        Add => integers!([i32, i64], T::wrapping_add),
-        Sub => integers!([i32, i64], T::wrapping_sub),
-        Mul => integers!([i32, i64], T::wrapping_mul),
-        _ if bounds != Bounds::NONE => None,
-        // These work on bits, whatever the width of an element.
-        And => pairwise(simd, |a: u8, b| a & b),
-        Or => pairwise(simd, |a: u8, b| a | b),
-        Xor => pairwise(simd, |a: u8, b| a ^ b),
-        _ => None,
+        data_type => integer::binary(simd, data_type, function, bounds),
     }
 }
 
 fn floats<S: Simd>(simd: S, function: BinaryFunction, bounds: [f32; 2]) -> Option<ChunkKernel> {
     macro_rules! bounded {
         (|$a:ident, $b:ident| $result:expr) => {
-            pairwise(simd, move |$a: f32, $b: f32| clamp($result, bounds))
+            pairwise(
+                simd,
+                #[inline(always)]
+                move |$a: f32, $b: f32| clamp($result, bounds),
+            )
         };
     }
     match function {
@@ -60,10 +51,10 @@ fn floats<S: Simd>(simd: S, function: BinaryFunction, bounds: [f32; 2]) -> Optio
         BinaryFunction::Div => bounded!(|a, b| a / b),
         BinaryFunction::Max => bounded!(|a, b| greater(a, b)),
         BinaryFunction::Min => bounded!(|a, b| lesser(a, b)),
-        BinaryFunction::Pow => one_by_one(move |a, b| clamp(f32::powf(a, b), bounds)),
-        BinaryFunction::Atan2 => one_by_one(move |a, b| clamp(f32::atan2(a, b), bounds)),
-        BinaryFunction::Rem => one_by_one(move |a: f32, b| clamp(a % b, bounds)),
-        BinaryFunction::FloorMod => one_by_one(move |a, b| clamp(floor_mod(a, b), bounds)),
+        BinaryFunction::Pow => power(bounds),
+        BinaryFunction::Atan2 => bounded!(|a, b| trigonometry::atan2(a, b)),
+        BinaryFunction::Rem => remainder(simd, false, bounds),
+        BinaryFunction::FloorMod => remainder(simd, true, bounds),
         // In f32, a quotient just below a whole number could round up to it.
         BinaryFunction::FloorDiv => bounded!(|a, b| (f64::from(a) / f64::from(b)).floor() as f32),
         BinaryFunction::SquaredDifference => bounded!(|a, b| (a - b) * (a - b)),
@@ -72,22 +63,80 @@ fn floats<S: Simd>(simd: S, function: BinaryFunction, bounds: [f32; 2]) -> Optio
     }
 }
 
-/// The remainder that has the divisor's sign.
-fn floor_mod(a: f32, b: f32) -> f32 {
-    let rest = a % b;
-    if rest != 0.0 && (rest < 0.0) != (b < 0.0) {
-        rest + b
-    } else {
-        rest
+/// The functions with which normalizations apply a statistic to a row or a plane.
+fn of_scalar<S: Simd>(simd: S, function: BinaryFunction) -> Option<Box<ScalarFunction>> {
+    macro_rules! with {
+        ($method:ident) => {
+            Box::new(move |input, scalar, output| {
+                simd.vectorize(
+                    #[inline(always)]
+                    move || {
+                        let scalar = simd.splat_f32(scalar);
+                        slices::zip(
+                            simd,
+                            [input],
+                            output,
+                            #[inline(always)]
+                            |[x]| simd.$method(x, scalar),
+                        );
+                    },
+                )
+            })
+        };
     }
+    Some(match function {
+        BinaryFunction::Add => with!(add_f32),
+        BinaryFunction::Sub => with!(sub_f32),
+        BinaryFunction::Mul => with!(mul_f32),
+        BinaryFunction::Div => with!(div_f32),
+        _ => return None,
+    })
 }
 
-/// For the functions that do not vectorize.
-fn one_by_one(function: impl Fn(f32, f32) -> f32 + Send + Sync + 'static) -> Option<ChunkKernel> {
-    ChunkKernel::elementwise(16, move |[a, b], output| {
-        let pairs = cast_slice(a).iter().zip(cast_slice(b));
-        for (to, (&a, &b)) in cast_slice_mut(output).iter_mut().zip(pairs) {
-            *to = function(a, b);
+/// It does not vectorize, since whole powers must be exact.
+fn power(bounds: [f32; 2]) -> Option<ChunkKernel> {
+    let kernel = pairwise(Baseline, move |a: f32, b| clamp(a.powf(b), bounds))?;
+    Some(ChunkKernel { cost: 16, ..kernel })
+}
+
+/// The exact remainder, with the dividend's sign or else the divisor's.
+fn remainder<S: Simd>(simd: S, follows_divisor: bool, bounds: [f32; 2]) -> Option<ChunkKernel> {
+    /// Below this, a rounded quotient exceeds the true whole part by at most 1.
+    const MAX_QUOTIENT: f32 = (1 << 22) as f32;
+    let finish = move |rest: f32, b: f32| {
+        let turns = follows_divisor & (rest != 0.0) & ((rest < 0.0) != (b < 0.0));
+        clamp(if turns { rest + b } else { rest }, bounds)
+    };
+    ChunkKernel::elementwise(4, move |[a, b], output| {
+        let pairs = cast_slice::<u8, f32>(a)
+            .iter()
+            .zip(cast_slice::<u8, f32>(b));
+        let output = cast_slice_mut::<u8, f32>(output);
+        let is_done = simd.vectorize(
+            #[inline(always)]
+            || {
+                // A copy, which can stay in registers.
+                let finish = { finish };
+                let mut is_done = true;
+                for (to, (&a, &b)) in output.iter_mut().zip(pairs.clone()) {
+                    let quotient = (a / b).abs().trunc();
+                    let rest = quotient.mul_add(-b.abs(), a.abs());
+                    let rest = if rest < 0.0 { rest + b.abs() } else { rest };
+                    let is_exact = (quotient < MAX_QUOTIENT) & !rest.is_nan();
+                    *to = if is_exact {
+                        finish(rest.copysign(a), b)
+                    } else {
+                        f32::NAN
+                    };
+                    is_done &= is_exact;
+                }
+                is_done
+            },
+        );
+        if !is_done {
+            for (to, (&a, &b)) in output.iter_mut().zip(pairs).filter(|(to, _)| to.is_nan()) {
+                *to = finish(a % b, b);
+            }
         }
     })
 }
@@ -108,13 +157,24 @@ pub(crate) fn compare<S: Simd>(
         Comparison::GreaterOrEqual => [0, 1, 1, 0],
         _ => return None,
     };
-    with_type!(node.input(0).data_type(), T in [f32, i8, u8, i32, i64] => {
-        pairwise(simd, move |a: T, b: T| (u8::from(a < b) & less | u8::from(a == b) & equal | u8::from(a > b) & more) ^ invert)
-    })
+    let data_type = match node.input(0).data_type() {
+        DataType::Bool => DataType::U8,
+        other => other,
+    };
+    macro_rules! on {
+        ($target:expr, $types:tt) => {
+            with_type!(data_type, T in $types => pairwise($target, move |a: T, b: T| {
+                (u8::from(a < b) & less | u8::from(a == b) & equal | u8::from(a > b) & more) ^ invert
+            }))
+        };
+    }
+    on!(simd, [f32, f64, i8, u8, i32, i64]).or_else(|| on!(Baseline, [i16, u16, u32, u64]))
 }
 
 pub(crate) fn select<S: Simd>(simd: S, node: NodeRef<'_>) -> Option<ChunkKernel> {
-    fn of<S: Simd, T: Pod>(simd: S) -> Option<ChunkKernel> {
+    fn of<S: Simd, T: Pod + BitAnd<Output = T> + BitXor<Output = T> + From<i8>>(
+        simd: S,
+    ) -> Option<ChunkKernel> {
         let chunk = move |[condition, a, b]: [&[u8]; 3], output: &mut [u8]| {
             let choices = cast_slice::<u8, T>(a)
                 .iter()
@@ -126,7 +186,8 @@ pub(crate) fn select<S: Simd>(simd: S, node: NodeRef<'_>) -> Option<ChunkKernel>
                     for (to, ((&a, &b), &condition)) in
                         cast_slice_mut(output).iter_mut().zip(choices)
                     {
-                        *to = if condition != 0 { a } else { b };
+                        // An `if` would choose which to load, and not vectorize.
+                        *to = b ^ ((a ^ b) & T::from(-i8::from(condition != 0)));
                     }
                 },
             );
@@ -134,9 +195,9 @@ pub(crate) fn select<S: Simd>(simd: S, node: NodeRef<'_>) -> Option<ChunkKernel>
         ChunkKernel::elementwise(1, chunk)
     }
     match node.output(0).data_type().size() {
-        1 => of::<S, u8>(simd),
-        2 => of::<S, u16>(simd),
-        4 => of::<S, u32>(simd),
-        _ => of::<S, u64>(simd),
+        1 => of::<S, i8>(simd),
+        2 => of::<S, i16>(simd),
+        4 => of::<S, i32>(simd),
+        _ => of::<S, i64>(simd),
     }
 }

@@ -3,13 +3,15 @@
 //! It goes a chunk at a time, so the tensors between the nodes never leave L1. An input that is
 //! broadcast is expanded there too. So each function needs one loop, whatever the shapes.
 
-use armnn_plugin_api::TensorId;
 use armnn_plugin_api::sdk::{self, Call, Inputs, Result, Workload};
+use armnn_plugin_api::{Shape, TensorId};
+use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::chunk_kernel::{ChunkKernel, MAX_INPUTS};
+use super::chunk_kernel::{ChunkKernel, MAX_INPUTS, ScalarFunction};
 use super::idioms::{self, Idiom, InputPort};
 use crate::microkernel::CACHE_LINE;
 use crate::ops::movement::View;
+use crate::ops::workload::FirstError;
 use crate::ops::{Context, chunk_kernel};
 use crate::parallel::{Scratch, ScratchSize, for_each_piece_with_scratch};
 use crate::plan::{ChainStep, Chunking};
@@ -19,6 +21,8 @@ use crate::simd::Simd;
 const MAX_PERIOD: usize = 4 << 10;
 /// The compiler's loops take up to so many elements at a time.
 const MAX_UNROLLED: usize = 256;
+/// So many elements that share one value of an input are worth a call of their own.
+const MIN_RUN: usize = 64;
 
 pub(crate) fn lower_chain<S: Simd>(
     simd: S,
@@ -72,6 +76,46 @@ enum Operand {
         view: View,
         repeats: bool,
     },
+    /// Each of its floats in turn serves `run` elements, through the kernel's `of_scalar`.
+    PerRun {
+        input: usize,
+        run: usize,
+    },
+}
+
+/// The elements that share each value of a broadcast tensor, if its several values take turns.
+fn run_length(from: Shape, to: Shape) -> Option<usize> {
+    let strides = from.broadcast_strides(&to);
+    let varies = |axis: &usize| strides[*axis] != 0 && to[*axis] > 1;
+    let first = (0..to.rank()).find(varies)?;
+    let last = (0..to.rank()).rfind(varies)?;
+    let is_dense = to[first..=last].iter().product::<usize>() == from.element_count();
+    is_dense.then(|| to[last + 1..].iter().product())
+}
+
+/// Applies `function` to each run's part of a chunk, which starts at element `first`.
+fn apply_by_run(
+    function: &ScalarFunction,
+    scalars: &[f32],
+    run: usize,
+    first: usize,
+    mut input: &[f32],
+    mut output: &mut [f32],
+) {
+    let mut number = first / run % scalars.len();
+    let mut len = run - first % run;
+    while !input.is_empty() {
+        let (from, to);
+        (from, input) = input.split_at(len.min(input.len()));
+        (to, output) = output.split_at_mut(from.len());
+        function(from, scalars[number], to);
+        number = if number + 1 == scalars.len() {
+            0
+        } else {
+            number + 1
+        };
+        len = run;
+    }
 }
 
 struct Link {
@@ -137,6 +181,11 @@ impl ChainRunner {
                     Operand::Whole { input }
                 } else if info.shape.element_count() == count {
                     Operand::Chunked { input, size }
+                } else if port == 1
+                    && kernel.of_scalar.is_some()
+                    && let Some(run @ MIN_RUN..) = run_length(info.shape, node.output(0).shape)
+                {
+                    Operand::PerRun { input, run }
                 } else {
                     Operand::Broadcast {
                         input,
@@ -252,7 +301,7 @@ impl ChainRunner {
         start: usize,
         piece: &mut [u8],
         mut scratch: Scratch<'_>,
-    ) {
+    ) -> Result<()> {
         let size = self.output_size();
         let mut previous = scratch.take::<u8>(self.buffer_bytes);
         let mut next = scratch.take::<u8>(self.buffer_bytes);
@@ -271,7 +320,9 @@ impl ChainRunner {
                         Operand::Given { size } => {
                             &given[number * self.chunk * size..][..count * size]
                         }
-                        Operand::Whole { input } => inputs.bytes(input),
+                        Operand::Whole { input } | Operand::PerRun { input, .. } => {
+                            inputs.bytes(input)
+                        }
                         Operand::Chunked { input, size } => {
                             &inputs.bytes(input)[first * size..][..count * size]
                         }
@@ -294,11 +345,19 @@ impl ChainRunner {
                 } else {
                     &mut next[..count * link.size]
                 };
-                (link.kernel.function)(operands, target);
+                if let Operand::PerRun { run, .. } = link.operands[1]
+                    && let Some(function) = &link.kernel.of_scalar
+                {
+                    let [input, scalars] = [operands[0], operands[1]].map(cast_slice);
+                    apply_by_run(function, scalars, run, first, input, cast_slice_mut(target));
+                } else {
+                    (link.kernel.function)(operands, target)?;
+                }
                 std::mem::swap(&mut previous, &mut next);
                 previous_size = link.size;
             }
         }
+        Ok(())
     }
 }
 
@@ -312,6 +371,7 @@ impl Workload for ChainRunner {
         let size = self.output_size();
         let output = call.outputs.bytes(0);
         let scratch = self.scratch_size().of(call.scratch);
+        let error = FirstError::default();
         for_each_piece_with_scratch(
             call.threads,
             output,
@@ -319,9 +379,9 @@ impl Workload for ChainRunner {
             self.cost.div_ceil(size),
             scratch,
             &|start, piece, scratch| {
-                self.run_piece(inputs, &[], start, piece, scratch);
+                error.note(start, self.run_piece(inputs, &[], start, piece, scratch));
             },
         );
-        Ok(())
+        error.into_result()
     }
 }

@@ -10,8 +10,10 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use super::chunk_kernel::{ChunkKernel, each};
 use super::{quantized, with_type};
 use crate::microkernel::convert::ConvertKernel;
+use crate::ops::target::Baseline;
+use crate::ops::wide_rescale::SumRescale;
 use crate::plan::table_by_bits;
-use crate::simd::scalar::{round_away, to_integer};
+use crate::simd::scalar::{clamp, round_away, to_i64, to_integer};
 use crate::simd::{Half, LookUp, Simd};
 
 pub(crate) fn cast<S: Simd>(simd: S, node: NodeRef<'_>) -> Option<ChunkKernel> {
@@ -31,14 +33,22 @@ pub(crate) fn cast<S: Simd>(simd: S, node: NodeRef<'_>) -> Option<ChunkKernel> {
                 simd.narrow_floats(half, cast_slice(input), cast_slice_mut(output));
             })
         }
-        (DataType::F32, DataType::U8) => {
-            each(simd, |x: f32| to_integer(x.trunc(), [0.0, 255.0]) as u8)
-        }
-        (DataType::F32, DataType::I8) => {
-            each(simd, |x: f32| to_integer(x.trunc(), [-128.0, 127.0]) as i8)
+        (DataType::F32, DataType::I32) => each(simd, |x: f32| {
+            let x = if x.is_nan() {
+                0.0
+            } else {
+                f64::from(x.trunc())
+            };
+            to_i64(clamp(x, [i32::MIN.into(), i32::MAX.into()])) as i32
+        }),
+        (DataType::F32, to @ (DataType::I8 | DataType::U8 | DataType::I16)) => {
+            with_type!(to, U in [i8, u8, i16] => {
+                each(simd, |x: f32| to_integer(x.trunc(), [U::MIN.into(), U::MAX.into()]) as U)
+            })
         }
         (from, DataType::Bool) => {
             with_type!(from, T in [f32, i32, i64] => each(simd, |x: T| u8::from(x != 0 as T)))
+                .or_else(|| any_cast(from, DataType::Bool))
         }
         (from, to) => {
             let from = if from == DataType::Bool {
@@ -46,9 +56,17 @@ pub(crate) fn cast<S: Simd>(simd: S, node: NodeRef<'_>) -> Option<ChunkKernel> {
             } else {
                 from
             };
-            with_type!(from, T in [f32, i8, u8, i16, i32, i64] => with_type!(to, U in [f32, u8, i32, i64] => each(simd, |x: T| x as U)))
+            with_type!(from, T in [i8, u8, i16, i32, i64] => with_type!(to, U in [f32, u8, i32, i64] => each(simd, |x: T| x as U)))
+                .or_else(|| any_cast(from, to))
         }
     }
+}
+
+fn any_cast(from: DataType, to: DataType) -> Option<ChunkKernel> {
+    with_type!(from, T in numbers => match to {
+        DataType::Bool => each(Baseline, |x: T| u8::from(x != 0 as T)),
+        _ => with_type!(to, U in numbers => each(Baseline, |x: T| x as U)),
+    })
 }
 
 pub(crate) fn quantize<S: Simd>(simd: S, node: NodeRef<'_>, ties: Ties) -> Option<ChunkKernel> {
@@ -101,10 +119,11 @@ pub(crate) fn requantize<S: Simd>(
     if are_bytes && from_scale == to_scale && offset == i32::from(flip) {
         return each(simd, move |byte: u8| byte ^ flip);
     }
-    let exact = move |stored: i32| {
-        (i64::from(rescale.apply((stored - from_zero).into())) + i64::from(to_zero)).clamp(min, max)
-    };
     quantized::requantize(simd, node, &rescale).or_else(|| {
+        let rescale = SumRescale::new(rescale);
+        let exact = move |stored: i32| {
+            (rescale.apply((stored - from_zero).into()) + i64::from(to_zero)).clamp(min, max)
+        };
         with_type!(from.data_type, T in [i8, u8, i16] => with_type!(to.data_type, U in [i8, u8, i16] => {
             each(simd, move |x: T| exact(x.into()) as U)
         }))

@@ -1,13 +1,20 @@
 //! Arithmetic on quantized tensors: in vectors where that is exact, and else by the scalar rules.
 
-use armnn_plugin_api::integer::{AddRule, PreluRule, Rescale, SquaredDifferenceRule, mul_rescale};
+use std::sync::OnceLock;
+
+use armnn_plugin_api::integer::{
+    AddRule, DivRule, PreluRule, Rescale, SquaredDifferenceRule, mul_rescale,
+};
 use armnn_plugin_api::ops::{BinaryFunction, Bounds, Rounding};
 use armnn_plugin_api::{DataType, NodeRef};
 
-use super::chunk_kernel::{ChunkKernel, pairwise};
+use super::chunk_kernel::{ChunkKernel, checked_pairwise, pairwise};
 use super::linear_sum::{LOW_BITS, LinearSum, Stored};
 use super::with_type;
+use crate::ops::target::Baseline;
+use crate::ops::wide_rescale::FixedRescale;
 use crate::simd::rescale::{ByteOutput, centred_channel};
+use crate::simd::scalar::clamp;
 use crate::simd::{ChannelScale, Narrowing, Simd, mode, slices};
 
 /// The greatest magnitude of a centred byte.
@@ -29,15 +36,32 @@ pub(super) fn binary<S: Simd>(
     let (scale, zero) = node.output(0).element.per_tensor()?;
     let data_type = node.input(0).data_type();
     let (min, max) = bounds.integers(data_type);
-    macro_rules! scalar {
-        ($rule:expr) => {{
+    let stored = move |centred: i64| clamp(centred + i64::from(zero), [min, max]);
+    macro_rules! kernel {
+        ($target:expr, $types:tt, $rule:expr) => {{
             let rule = $rule;
-            with_type!(data_type, T in [i8, u8, i16] => pairwise(simd, move |a: T, b: T| {
-                let centred: i32 = rule(i32::from(a) - a_zero, i32::from(b) - b_zero);
-                (i64::from(centred) + i64::from(zero)).clamp(min, max) as T
+            with_type!(data_type, T in $types => pairwise($target, #[inline(always)] move |a: T, b: T| {
+                stored(i64::from(rule(i32::from(a) - a_zero, i32::from(b) - b_zero))) as T
             }))
         }};
     }
+    macro_rules! scalar {
+        ($rule:expr) => {
+            kernel!(Baseline, [i8, u8, i16], $rule)
+        };
+    }
+    // Then each step of a rule starts from 32 bits.
+    let is_narrow = data_type.size() == 1 || [a_zero, b_zero] == [0, 0];
+    let fixed = |rescale: &Rescale| FixedRescale::new(rescale).filter(|_| is_narrow);
+    // The rescaled `a + sign * b`, and the rule that takes it to the output.
+    let combination = |rule: &AddRule, sign: i32| {
+        let [first, second] = [fixed(&rule.inputs[0])?, fixed(&rule.inputs[1])?];
+        let headroom = rule.headroom;
+        let combine = move |a: i32, b: i32| {
+            first.apply(a << headroom) as i32 + sign * second.apply(b << headroom) as i32
+        };
+        Some((combine, fixed(&rule.output)?))
+    };
     let vectors = ByteOutput::new(&node.output(0).element, bounds)
         .filter(|_| matches!(rounding, Rounding::Double | Rounding::Single))
         .map(|output| Vectors { simd, node, output });
@@ -59,6 +83,10 @@ pub(super) fn binary<S: Simd>(
                         .linear_sum(&rule, sign as i32)
                         .or_else(|| vectors.add(&rule, sign as i32))
                 })
+                .or_else(|| {
+                    let (combine, last) = combination(&rule, sign as i32)?;
+                    kernel!(simd, [i16], move |a, b| last.apply(combine(a, b)))
+                })
                 .or_else(|| scalar!(exact))
         }
         BinaryFunction::Mul => {
@@ -66,6 +94,10 @@ pub(super) fn binary<S: Simd>(
             let exact = move |a, b| rescale.apply(i64::from(a) * i64::from(b));
             vectors
                 .and_then(|vectors| vectors.multiply(&rescale))
+                .or_else(|| {
+                    let last = fixed(&rescale)?;
+                    kernel!(simd, [i16], move |a: i32, b: i32| last.apply(a * b))
+                })
                 .or_else(|| scalar!(exact))
         }
         BinaryFunction::Prelu => {
@@ -76,10 +108,54 @@ pub(super) fn binary<S: Simd>(
         }
         BinaryFunction::SquaredDifference => {
             let rule = SquaredDifferenceRule::new(data_type, scales, scale, rounding);
-            scalar!(move |a, b| rule.apply(a, b))
+            combination(&rule.0, -1)
+                .and_then(|(combine, last)| {
+                    kernel!(simd, [i8, u8], move |a, b| last
+                        .apply(combine(a, b) * combine(a, b)))
+                })
+                .or_else(|| scalar!(move |a, b| rule.apply(a, b)))
+        }
+        BinaryFunction::Div => {
+            let rule = DivRule::new(scales, scale);
+            divide(node, move |a, b| {
+                Some(stored(rule.apply(a - a_zero, b - b_zero)?.into()))
+            })
         }
         _ => None,
     }
+}
+
+/// `quotient` takes and gives stored values. It is slow, so many bytes look their results up.
+fn divide(
+    node: NodeRef<'_>,
+    quotient: impl Fn(i32, i32) -> Option<i64> + Send + Sync + 'static,
+) -> Option<ChunkKernel> {
+    const PAIRS: usize = 1 << 16;
+    let output = node.output(0);
+    if output.data_type().size() > 1 || output.shape.element_count() < PAIRS / 16 {
+        return with_type!(output.data_type(), T in [i8, u8, i16] => {
+            checked_pairwise(move |a: T, b: T| Some(quotient(a.into(), b.into())? as T))
+        });
+    }
+    let is_signed = output.data_type() == DataType::I8;
+    let zero = node.input(1).element.zero_point() as u8;
+    // It is filled in the first run, since kernels are also built only to ask whether they exist.
+    let table = OnceLock::<Vec<u8>>::new();
+    ChunkKernel::dividing(2, move |a: &[u8], b: &[u8], output: &mut [u8]| {
+        let value = |bits: usize| {
+            if is_signed {
+                i32::from(bits as i8)
+            } else {
+                i32::from(bits as u8)
+            }
+        };
+        let entry = |pair: usize| quotient(value(pair >> 8), value(pair)).unwrap_or(0) as u8;
+        let table = &table.get_or_init(|| (0..PAIRS).map(entry).collect())[..PAIRS];
+        for ((to, &a), &b) in output.iter_mut().zip(a).zip(b) {
+            *to = table[usize::from(a) << 8 | usize::from(b)];
+        }
+        !b.contains(&zero)
+    })
 }
 
 /// Takes 8-bit values to another scale, if vectors can.

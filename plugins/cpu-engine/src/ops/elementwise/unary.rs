@@ -5,7 +5,8 @@ use armnn_plugin_api::{DataType, NodeRef};
 
 use super::activation::unary_fn;
 use super::chunk_kernel::{ChunkKernel, each};
-use super::with_type;
+use super::{double, integer, with_type};
+use crate::ops::target::Baseline;
 use crate::simd::Simd;
 use crate::simd::scalar::clamp;
 
@@ -24,22 +25,20 @@ pub(crate) fn unary<S: Simd>(
             ChunkKernel::elementwise(4, chunk)
         }
         (DataType::Bool, UnaryFunction::Not) => each(simd, |x: u8| u8::from(x == 0)),
-        (data_type, UnaryFunction::Neg) => {
-            with_type!(data_type, T in [i8, i32, i64] => each(simd, T::wrapping_neg))
-        }
-        (data_type, UnaryFunction::Abs) => {
-            with_type!(data_type, T in [i32, i64] => each(simd, T::wrapping_abs))
-        }
-        _ => None,
+        (DataType::F64, _) => double::unary(function),
+        (data_type, _) => integer::unary(simd, data_type, function),
     }
 }
 
 pub(crate) fn bound<S: Simd>(simd: S, node: NodeRef<'_>, bounds: Bounds) -> Option<ChunkKernel> {
     let data_type = node.input(0).data_type();
-    if data_type == DataType::F32 {
-        let bounds = [bounds.min as f32, bounds.max as f32];
-        return each(simd, move |x| clamp(x, bounds));
+    macro_rules! on {
+        ($target:expr, $types:tt) => {
+            with_type!(data_type, T in $types => {
+                let bounds = [bounds.min as T, bounds.max as T];
+                each($target, move |x| clamp(x, bounds))
+            })
+        };
     }
-    let (min, max) = bounds.integers(data_type);
-    with_type!(data_type, T in [i8, u8, i16, i32, i64] => each(simd, move |x| clamp(x, [min as T, max as T])))
+    on!(simd, [f32, i8, u8, i16, i32, i64]).or_else(|| on!(Baseline, [f64, u16, u32, u64]))
 }

@@ -268,13 +268,15 @@ impl Heads {
             );
 
             let first_byte = size_of::<f32>() * first_score;
-            self.chain.run_piece(
-                inputs.skip(port::COUNT),
-                cast_slice(scores),
-                first_byte,
-                cast_slice_mut(probabilities),
-                scratch.reborrow(),
-            );
+            self.chain
+                .run_piece(
+                    inputs.skip(port::COUNT),
+                    cast_slice(scores),
+                    first_byte,
+                    cast_slice_mut(probabilities),
+                    scratch.reborrow(),
+                )
+                .expect("a pair's chain divides no integers");
 
             self.values.multiply(
                 probabilities,

@@ -1,36 +1,34 @@
-//! Takes or replaces slices at places that a tensor gives.
+//! Takes slices at places that a tensor gives.
 
-use armnn_plugin_api::sdk::{Call, Error, Result};
+use armnn_plugin_api::sdk::{Call, Result};
 use armnn_plugin_api::{DataType, NodeRef};
 use bytemuck::cast_slice;
 
+use super::indices::{Addresses, BLOCK, cell};
 use super::{copy_bytes, inner_bytes};
 use crate::ops::Kernel;
+use crate::ops::workload::FirstError;
+use crate::parallel::for_each_piece;
 
-/// Index number `position`, as a cell of an axis of `size`.
-#[inline(always)]
-pub(in crate::ops) fn cell(
-    indices: &[u8],
-    is_i64: bool,
-    position: usize,
-    size: usize,
-) -> Result<usize> {
-    let index = if is_i64 {
-        cast_slice::<u8, i64>(indices)[position]
-    } else {
-        cast_slice::<u8, i32>(indices)[position].into()
-    };
-    let cell = usize::try_from(if index < 0 {
-        index + size as i64
-    } else {
-        index
-    })
-    .ok()
-    .filter(|&cell| cell < size);
-    cell.ok_or_else(|| {
-        Error::failed(format!(
-            "index {index} is out of range for a size of {size}"
-        ))
+/// A workload that calls `fill(source, indices, first, piece)` for pieces of its output, which
+/// consists of slices of so many bytes. `first` is the number of a piece's first slice.
+fn by_slice(
+    slice: usize,
+    fill: impl Fn(&[u8], &[u8], usize, &mut [u8]) -> Result<()> + Send + Sync + 'static,
+) -> Kernel {
+    Box::new(move |mut call: Call<'_>| {
+        let [source, indices] = [0, 1].map(|port| call.inputs.bytes(port));
+        let error = FirstError::default();
+        for_each_piece(
+            call.threads,
+            call.outputs.bytes(0),
+            slice,
+            1,
+            &|start, piece| {
+                error.note(start, fill(source, indices, start / slice, piece));
+            },
+        );
+        error.into_result()
     })
 }
 
@@ -42,14 +40,19 @@ pub(super) fn gather(node: NodeRef<'_>, axis: usize, batch_dims: usize) -> Kerne
     let count = indices.shape[batch_dims..].iter().product::<usize>();
     let is_i64 = indices.data_type() == DataType::I64;
     let per_batch = input.shape[batch_dims..axis].iter().product::<usize>();
-    Box::new(move |mut call: Call<'_>| {
-        let source = call.inputs.bytes(0);
-        let indices = call.inputs.bytes(1);
-        let blocks = source
+    by_slice(slice, move |source, indices, first, mut piece| {
+        let mut skipped = first % count;
+        for (outer, source) in source
             .chunks_exact(size * slice)
-            .zip(call.outputs.bytes(0).chunks_exact_mut(count * slice));
-        for (outer, (source, target)) in blocks.enumerate() {
-            let first = outer / per_batch * count;
+            .enumerate()
+            .skip(first / count)
+        {
+            if piece.is_empty() {
+                break;
+            }
+            let target;
+            (target, piece) = piece.split_at_mut(piece.len().min((count - skipped) * slice));
+            let first = outer / per_batch * count + std::mem::take(&mut skipped);
             let is_taken = match is_i64 {
                 true => take_elements::<i64>(slice, source, &cast_slice(indices)[first..], target),
                 false => take_elements::<i32>(slice, source, &cast_slice(indices)[first..], target),
@@ -100,99 +103,24 @@ fn take_elements<I: Copy + Into<i64>>(
 
 pub(super) fn gather_nd(node: NodeRef<'_>, batch_dims: usize) -> Kernel {
     let input = node.input(0);
-    let indices = node.input(1);
     let size = input.data_type().size();
-    let depth = indices.shape[indices.shape.rank() - 1];
-    let sizes = input.shape[batch_dims..][..depth].to_vec();
-    let is_i64 = indices.data_type() == DataType::I64;
+    let addresses = Addresses::new(node, batch_dims);
     let item = inner_bytes(input.shape, batch_dims, size);
-    let slice = inner_bytes(input.shape, batch_dims + depth, size);
-    let rows = inner_bytes(indices.shape, batch_dims, 1) / depth;
-    Box::new(move |mut call: Call<'_>| {
-        let source = call.inputs.bytes(0);
-        let indices = call.inputs.bytes(1);
-        let mut row = 0;
-        for (source, target) in source
-            .chunks_exact(item)
-            .zip(call.outputs.bytes(0).chunks_exact_mut(rows * slice))
-        {
-            for target in target.chunks_exact_mut(slice) {
-                copy_bytes(
-                    &source[addressed(indices, is_i64, row, &sizes)? * slice..],
-                    target,
-                );
-                row += 1;
+    let slice = addresses.slice_len * size;
+    let rows = addresses.rows / (input.byte_size() / item);
+    by_slice(slice, move |source, indices, mut first, mut piece| {
+        let mut numbers = [0; BLOCK];
+        while !piece.is_empty() {
+            let numbers = &mut numbers[..BLOCK.min(rows - first % rows).min(piece.len() / slice)];
+            addresses.resolve(indices, first, numbers)?;
+            let source = &source[first / rows * item..];
+            let target;
+            (target, piece) = piece.split_at_mut(numbers.len() * slice);
+            for (target, number) in target.chunks_exact_mut(slice).zip(&*numbers) {
+                copy_bytes(&source[number * slice..], target);
             }
+            first += numbers.len();
         }
         Ok(())
-    })
-}
-
-pub(super) fn scatter_nd(node: NodeRef<'_>) -> Kernel {
-    let input = node.input(0);
-    let indices = node.input(1);
-    let depth = indices.shape[indices.shape.rank() - 1];
-    let sizes = input.shape[..depth].to_vec();
-    let is_i64 = indices.data_type() == DataType::I64;
-    let slice = inner_bytes(input.shape, depth, input.data_type().size());
-    if let Some(runs) = node
-        .constant(1)
-        .and_then(|data| runs(data.bytes(), is_i64, &sizes, slice))
-    {
-        return Box::new(move |mut call: Call<'_>| {
-            let mut updates = call.inputs.bytes(2);
-            let output = call.outputs.bytes(0);
-            if runs[..] != [(0, output.len())] {
-                output.copy_from_slice(call.inputs.bytes(0));
-            }
-            for &(start, len) in &runs {
-                copy_bytes(updates, &mut output[start..][..len]);
-                updates = &updates[len..];
-            }
-            Ok(())
-        });
-    }
-    Box::new(move |mut call: Call<'_>| {
-        let indices = call.inputs.bytes(1);
-        let output = call.outputs.bytes(0);
-        output.copy_from_slice(call.inputs.bytes(0));
-        for (row, update) in call.inputs.bytes(2).chunks_exact(slice).enumerate() {
-            copy_bytes(
-                update,
-                &mut output[addressed(indices, is_i64, row, &sizes)? * slice..][..slice],
-            );
-        }
-        Ok(())
-    })
-}
-
-/// The start and length of each run of bytes that the indices name. Exporters list a slice's
-/// elements one by one.
-fn runs(
-    indices: &[u8],
-    is_i64: bool,
-    sizes: &[usize],
-    slice: usize,
-) -> Option<Vec<(usize, usize)>> {
-    let mut runs = Vec::new();
-    for row in 0..indices
-        .len()
-        .checked_div(sizes.len() * if is_i64 { 8 } else { 4 })?
-    {
-        let next = addressed(indices, is_i64, row, sizes).ok()? * slice;
-        match runs.last_mut() {
-            Some((start, len)) if *start + *len == next => *len += slice,
-            _ => runs.push((next, slice)),
-        }
-    }
-    Some(runs)
-}
-
-/// The number of the slice that a row of indices names, along axes of these sizes.
-#[inline(always)]
-fn addressed(indices: &[u8], is_i64: bool, row: usize, sizes: &[usize]) -> Result<usize> {
-    let mut cells = (row * sizes.len()..).zip(sizes);
-    cells.try_fold(0, |slice, (position, &size)| {
-        Ok(slice * size + cell(indices, is_i64, position, size)?)
     })
 }

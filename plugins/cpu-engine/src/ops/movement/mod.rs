@@ -1,13 +1,17 @@
 //! Operators that move elements without computing on them.
 
 mod gather;
+mod indices;
 mod pad;
+mod scatter;
+mod shuffle;
 mod view;
 
-use armnn_plugin_api::ops::ScatterFunction;
 use armnn_plugin_api::sdk::Call;
 use armnn_plugin_api::{NodeRef, Op, Shape, TensorInfo};
-pub(super) use gather::cell;
+pub(super) use indices::cell;
+pub(super) use scatter::scatter_nd;
+pub(super) use shuffle::{Shuffle, gather_by_shuffles};
 pub(crate) use view::View;
 
 use super::Kernel;
@@ -47,9 +51,6 @@ pub(crate) fn kernel(config: &Config, node: NodeRef<'_>) -> Option<Kernel> {
         } => pad::pad(node, mode, before)?,
         Op::Gather { axis, batch_dims } => gather::gather(node, axis, batch_dims),
         Op::GatherNd { batch_dims } => gather::gather_nd(node, batch_dims),
-        Op::ScatterNd {
-            function: ScatterFunction::Update,
-        } => gather::scatter_nd(node),
         _ => return None,
     })
 }

@@ -6,14 +6,15 @@ use std::collections::BTreeSet;
 use std::ops::{Add, Range};
 
 use armnn_plugin_api::ops::{Bounds, PoolFunction, Window};
-use armnn_plugin_api::sdk::Call;
-use armnn_plugin_api::{DataType, NodeRef};
+use armnn_plugin_api::sdk::{Call, Threads};
+use armnn_plugin_api::{DataType, ElementType, NodeRef, Shape};
 use byte_means::ByteMeans;
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
 use super::Kernel;
 use super::channel_fold::{Fold, Grid, fold_channels, folder};
 use super::elementwise::with_type;
+use super::workload::with_scratch;
 use crate::parallel::for_each_piece;
 use crate::simd::Simd;
 use crate::simd::rescale::ByteOutput;
@@ -21,6 +22,14 @@ use crate::simd::scalar::{clamp, greater, round_away, to_integer};
 
 /// An average of more floats is summed in f64, where it does not drift.
 const MAX_F32_TAPS: usize = 64;
+/// Where a stride spans at most so many elements, it is quicker to pool every position in vectors
+/// and to drop those between.
+const MAX_DENSE_STEP: usize = 12;
+/// The elements that are pooled at once in that way.
+const DENSE_LEN: usize = 256;
+
+/// Pools the bytes of an input into those of an output.
+type Pass = Box<dyn Fn(Threads<'_>, &[u8], &mut [u8]) + Send + Sync>;
 
 /// What one position of a window covers along its axis.
 #[derive(Clone, Copy)]
@@ -41,13 +50,52 @@ pub(crate) fn pool<S: Simd>(
     bounds: Bounds,
 ) -> Option<Kernel> {
     let element = &node.input(0).element;
-    let window = <[Window; 2]>::try_from(window).ok()?;
-    let pool = Pool {
-        simd,
-        node,
-        window,
-        count_padding,
+    let window @ [down, across] = <[Window; 2]>::try_from(window).ok()?;
+    let (input, output) = (node.input(0).shape, node.output(0).shape);
+    let pass = |window, input, output| {
+        let pool = Pool {
+            simd,
+            input,
+            output,
+            window,
+            count_padding,
+        };
+        pass(&pool, element, function, bounds)
     };
+    // The comparisons for one row, with two for storing and loading each result in between.
+    let [height, width, inputs, outputs] =
+        [down.size, across.size, input[2], output[2]].map(|n| n as f64);
+    let in_two_passes = (height + 2.0) * inputs + width * outputs;
+    if function != PoolFunction::Max || height * width * outputs < 1.5 * in_two_passes {
+        let whole = pass(window, input, output)?;
+        return Some(Box::new(move |mut call: Call<'_>| {
+            whole(call.threads, call.inputs.bytes(0), call.outputs.bytes(0));
+            Ok(())
+        }));
+    }
+    let middle = Shape::from([input[0], output[1], input[2], input[3]]);
+    let bytes = middle
+        .iter()
+        .fold(element.data_type.size(), |bytes, &size| {
+            bytes.saturating_mul(size)
+        });
+    let first = pass([down, Window::new(1)], input, middle)?;
+    let second = pass([Window::new(1), across], middle, output)?;
+    Some(with_scratch(bytes, move |mut call: Call<'_>| {
+        let middle = &mut call.scratch[..bytes];
+        first(call.threads, call.inputs.bytes(0), middle);
+        second(call.threads, middle, call.outputs.bytes(0));
+        Ok(())
+    }))
+}
+
+fn pass<S: Simd>(
+    pool: &Pool<S>,
+    element: &ElementType,
+    function: PoolFunction,
+    bounds: Bounds,
+) -> Option<Pass> {
+    let Pool { simd, window, .. } = *pool;
     let limits = [bounds.min as f32, bounds.max as f32];
     let (min, max) = bounds.integers(element.data_type);
     match (function, element.data_type) {
@@ -69,6 +117,13 @@ pub(crate) fn pool<S: Simd>(
             folder(0.0, |x| x, f32::add),
             move |total, Cells { counted: count, .. }| clamp(total * (1.0 / count as f32), limits),
         ),
+        // In f64, no square overflows.
+        (PoolFunction::L2, DataType::F32) => pool.kernel(
+            folder(0.0, |x: f32| f64::from(x) * f64::from(x), f64::add),
+            move |total, Cells { counted: count, .. }| {
+                clamp((total * (1.0 / f64::from(count))).sqrt() as f32, limits)
+            },
+        ),
         (PoolFunction::Max, data_type) => with_type!(data_type, T in [i8, u8, i16] => {
             pool.kernel(folder(T::MIN, |x| x, T::max), move |total, _| clamp(total, [min as T, max as T]))
         }),
@@ -79,7 +134,7 @@ pub(crate) fn pool<S: Simd>(
             let zero = element.zero_point();
             let limits = [min as f32, max as f32];
             if let Some(output) =
-                ByteOutput::new(element, bounds).filter(|_| node.input(0).shape[3] >= S::LANES)
+                ByteOutput::new(element, bounds).filter(|_| pool.input[3] >= S::LANES)
             {
                 return match data_type {
                     DataType::I8 => {
@@ -159,17 +214,18 @@ impl<F: Fold, Finish: Fn(F::Total, Cells) -> F::Input + Copy + Send + Sync + 'st
     }
 }
 
-struct Pool<'a, S> {
+struct Pool<S> {
     simd: S,
-    node: NodeRef<'a>,
+    input: Shape,
+    output: Shape,
     window: [Window; 2],
     count_padding: bool,
 }
 
-impl<S: Simd> Pool<'_, S> {
+impl<S: Simd> Pool<S> {
     fn coverages(&self, axis: usize) -> Vec<Coverage> {
         let window = self.window[axis];
-        let size = self.node.input(0).shape[axis + 1];
+        let size = self.input[axis + 1];
         let Window {
             stride,
             dilation,
@@ -198,9 +254,7 @@ impl<S: Simd> Pool<'_, S> {
                 },
             }
         };
-        (0..self.node.output(0).shape[axis + 1])
-            .map(coverage)
-            .collect()
+        (0..self.output[axis + 1]).map(coverage).collect()
     }
 
     /// The numbers of cells that its means divide by.
@@ -224,15 +278,15 @@ impl<S: Simd> Pool<'_, S> {
         &self,
         fold: F,
         finish: impl Fn(F::Total, Cells) -> F::Input + Copy + Send + Sync + 'static,
-    ) -> Option<Kernel> {
+    ) -> Option<Pass> {
         self.of_pixels(Folding(fold, finish))
     }
 
-    fn of_pixels<P: PixelPool>(&self, pixels: P) -> Option<Kernel> {
+    fn of_pixels<P: PixelPool>(&self, pixels: P) -> Option<Pass> {
         let simd = self.simd;
         let rows = self.coverages(0);
         let columns = self.coverages(1);
-        let strides = self.node.input(0).shape.strides();
+        let strides = self.input.strides();
         let [down, across] = [0, 1].map(|axis| self.window[axis].dilation * strides[axis + 1]);
         let channels = strides[2];
         let taps = self.window[0].size * self.window[1].size;
@@ -247,15 +301,23 @@ impl<S: Simd> Pool<'_, S> {
             .map(|run| (run[0], run.len()))
             .collect();
         let row_len = columns.len() * channels;
-        let step = stride.min(self.node.input(0).shape[2]) * channels;
-        let kernel = move |mut call: Call<'_>| {
-            let input = cast_slice(call.inputs.bytes(0));
-            let output = cast_slice_mut(call.outputs.bytes(0));
+        let step = stride.min(self.input[2]) * channels;
+        // The pixels that one call pools. Without a stride, the elements of neighbours are like more
+        // channels.
+        let is_dense = step > channels && step <= MAX_DENSE_STEP && channels < S::LANES.min(8);
+        let most = match step {
+            _ if step == channels => usize::MAX,
+            _ if is_dense => DENSE_LEN / step,
+            _ => 1,
+        };
+        let kernel = move |threads: Threads<'_>, input: &[u8], output: &mut [u8]| {
+            let input = cast_slice(input);
+            let output = cast_slice_mut(output);
             let rows = &rows[..];
             let runs = &runs[..];
             let pixels = &pixels;
             for_each_piece(
-                call.threads,
+                threads,
                 output,
                 row_len,
                 taps.div_ceil(4),
@@ -263,13 +325,14 @@ impl<S: Simd> Pool<'_, S> {
                     simd.vectorize(
                         #[inline(always)]
                         move || {
+                            let mut dense = [P::Element::zeroed(); DENSE_LEN];
                             for (index, output) in
                                 (start / row_len..).zip(piece.chunks_exact_mut(row_len))
                             {
                                 let image = index / rows.len() * strides[0];
                                 let row = rows[index % rows.len()];
                                 let mut rest = output;
-                                for &(column, count) in runs {
+                                for &(column, mut count) in runs {
                                     let mut first =
                                         image + row.first * strides[1] + column.first * channels;
 
@@ -278,9 +341,10 @@ impl<S: Simd> Pool<'_, S> {
                                         counted: (row.counted * column.counted).max(1) as i32,
                                     };
                                     let prepared = pixels.prepare(cells);
-                                    for _ in 0..count {
-                                        let pixel;
-                                        (pixel, rest) = rest.split_at_mut(channels);
+                                    while count > 0 {
+                                        let taken = count.min(most);
+                                        let own;
+                                        (own, rest) = rest.split_at_mut(taken * channels);
                                         let grid = Grid {
                                             first,
                                             rows: row.real,
@@ -288,8 +352,16 @@ impl<S: Simd> Pool<'_, S> {
                                             columns: column.real,
                                             column_step: across,
                                         };
-                                        pixels.pool(&prepared, input, grid, pixel);
-                                        first += step;
+                                        let results = match is_dense {
+                                            true => &mut dense[..(taken - 1) * step + channels],
+                                            false => &mut *own,
+                                        };
+                                        pixels.pool(&prepared, input, grid, results);
+                                        if is_dense {
+                                            subsample(&dense, step, channels, own);
+                                        }
+                                        first += taken * step;
+                                        count -= taken;
                                     }
                                 }
                             }
@@ -297,8 +369,17 @@ impl<S: Simd> Pool<'_, S> {
                     );
                 },
             );
-            Ok(())
         };
-        (taps < 1 << 31).then(|| Box::new(kernel) as Kernel)
+        (taps < 1 << 31).then(|| Box::new(kernel) as Pass)
+    }
+}
+
+/// Takes the pixels that start `step` elements apart.
+fn subsample<T: Copy>(dense: &[T], step: usize, channels: usize, output: &mut [T]) {
+    for channel in 0..channels {
+        let pixels = output
+            .chunks_exact_mut(channels)
+            .zip(dense.chunks_exact(step));
+        pixels.for_each(|(to, from)| to[channel] = from[channel]);
     }
 }

@@ -1,5 +1,5 @@
-//! The LSTM: one GEMM for all the inputs of a sequence, and then one of the hidden state for each
-//! step.
+//! The LSTM: one GEMM for all the inputs of a sequence, and then one of the whole batch's hidden
+//! state for each step.
 
 use std::sync::Arc;
 
@@ -93,7 +93,7 @@ pub(crate) fn lstm<S: Simd>(
         stored: port.and_then(|port| node.constant(port).cloned()),
     };
     let gate = |gate: Gate| -> Result<_> {
-        let matrices = matrix(gate.weights(), batch * steps)?.zip(matrix(gate.recurrent(), 1)?);
+        let matrices = matrix(gate.weights(), batch * steps)?.zip(matrix(gate.recurrent(), batch)?);
         let [peephole, norm, bias] =
             [gate.peephole(), Some(gate.norm()), Some(gate.bias())].map(vector);
         Ok(matrices.map(|(input, recurrent)| GateWeights {
@@ -201,6 +201,7 @@ struct ScratchLengths {
     input_sums: usize,
     /// For each gate, at one step.
     step_sums: usize,
+    projection_sums: usize,
     words: usize,
     scales: usize,
     spare: usize,
@@ -212,8 +213,9 @@ impl<S: Simd> Lstm<S> {
         let widest = self.units.max(self.hidden_size);
         ScratchLengths {
             input_sums: 4 * rows * Matrix::pitch(widest),
-            step_sums: 4 * Matrix::pitch(widest),
-            words: (rows * self.input_size).max(widest) + Matrix::SLACK,
+            step_sums: 4 * self.batch * Matrix::pitch(self.units),
+            projection_sums: Matrix::pitch(self.hidden_size),
+            words: (rows * self.input_size).max(self.batch * widest) + Matrix::SLACK,
             scales: rows.max(1),
             spare: 4 * self.units,
         }
@@ -387,11 +389,12 @@ impl<S: Simd> Workload for Lstm<S> {
         let ScratchLengths {
             input_sums,
             step_sums,
+            projection_sums,
             words,
             scales,
             spare,
         } = self.scratch_lengths();
-        [input_sums, step_sums, words, scales, spare]
+        [input_sums, step_sums, projection_sums, words, scales, spare]
             .into_iter()
             .fold(ScratchSize::default(), ScratchSize::with::<u32>)
             .for_threads(1)
@@ -409,6 +412,7 @@ impl<S: Simd> Workload for Lstm<S> {
         let lengths = self.scratch_lengths();
         let from_inputs = scratch.take::<u32>(lengths.input_sums);
         let sums = scratch.take::<u32>(lengths.step_sums);
+        let projection_sums = scratch.take::<u32>(lengths.projection_sums);
         let operand_scratch = &mut OperandScratch {
             words: scratch.take(2 * lengths.words),
             scales: scratch.take(lengths.scales),
@@ -436,28 +440,29 @@ impl<S: Simd> Workload for Lstm<S> {
         let hidden_bytes = hiddens.len() / batch;
         let cell_bytes = cells.len() / batch;
         let (unprojected, spare) = spare.split_at_mut(units);
-        for (item, (hidden, cell)) in hiddens
-            .chunks_mut(hidden_bytes)
-            .zip(cells.chunks_mut(cell_bytes))
-            .enumerate()
-        {
-            for row in (0..steps).map(|step| {
-                if self.time_major {
+        let pitch = Matrix::pitch(units);
+        for step in 0..steps {
+            let state = self.operand(hiddens, batch, self.hidden_zero, operand_scratch);
+            for (weights, sums) in self.gates.iter().zip(sums.chunks_mut(per_step)) {
+                weights
+                    .iter()
+                    .for_each(|weights| multiply(&weights.recurrent, &state, sums));
+            }
+            let items = hiddens
+                .chunks_mut(hidden_bytes)
+                .zip(cells.chunks_mut(cell_bytes));
+            for (item, (hidden, cell)) in items.enumerate() {
+                let row = if self.time_major {
                     step * batch + item
                 } else {
                     item * steps + step
-                }
-            }) {
-                let state = self.operand(hidden, 1, self.hidden_zero, operand_scratch);
-                let mut parts = sums.chunks_mut(per_step);
-                let mut gates: [_; 4] = std::array::from_fn(|_| parts.next().unwrap_or_default());
-                for (weights, sums) in self.gates.iter().zip(&mut gates) {
-                    weights
-                        .iter()
-                        .for_each(|weights| multiply(&weights.recurrent, &state, sums));
-                }
-                let from_input = [0, 1, 2, 3]
-                    .map(|gate| &from_inputs[gate * per_gate + row * Matrix::pitch(units)..]);
+                };
+                let mut parts = sums
+                    .chunks_mut(per_step)
+                    .map(|all| &mut all[item * pitch..]);
+                let gates: [_; 4] = std::array::from_fn(|_| parts.next().unwrap_or_default());
+                let from_input =
+                    [0, 1, 2, 3].map(|gate| &from_inputs[gate * per_gate + row * pitch..]);
                 let unprojected = if let Some(rule) = &self.rule {
                     let gates = [0, 1, 2, 3]
                         .map(|gate| self.gate_inputs(gate, from_input[gate], gates[gate]));
@@ -477,7 +482,7 @@ impl<S: Simd> Workload for Lstm<S> {
                     );
                     cast_slice(unprojected)
                 };
-                self.project(unprojected, hidden, sums, operand_scratch);
+                self.project(unprojected, hidden, projection_sums, operand_scratch);
                 output[row * hidden_bytes..][..hidden_bytes].copy_from_slice(hidden);
             }
         }

@@ -6,6 +6,7 @@ use armnn_plugin_api::ops::{Hybrid, PadMode, Window};
 use armnn_plugin_api::{NodeRef, Op};
 
 use crate::config::Config;
+use crate::plan::Chunking;
 use crate::plan::select::may_use_winograd;
 
 pub(super) struct RowReach {
@@ -50,6 +51,8 @@ impl RowReach {
             Op::Table | Op::ArgReduce { axis: 3, .. } | Op::Softmax { axis: 3, .. } | Op::LayerNorm { .. } => {
                 if_others_are_constant(Window::new(1))
             }
+            // A strip would need its own part of the scales.
+            Op::Quantize { .. } | Op::Dequantize if Chunking::of(node).is_none() => None,
             Op::Unary { .. }
             | Op::Binary { .. }
             | Op::Clamp { .. }

@@ -1,7 +1,8 @@
 //! `MatMul(f(MatMul(q, k)), v)` of floats, where `f` works row by row. It runs a block of queries
 //! at a time, so the scores stay in cache. The transposes around it become strides.
 
-use armnn_plugin_api::{Op, Shape, TensorId};
+use armnn_plugin_api::ops::BinaryFunction;
+use armnn_plugin_api::{NodeRef, Op, Shape, TensorId};
 
 use super::Steps;
 use crate::plan::{ChainStep, Chunking, ConvStep, MatMulPairStep, PairOperands, Step, select};
@@ -88,9 +89,22 @@ fn keeps_rows(steps: &Steps<'_>, chain: &[u32], scores: TensorId) -> bool {
             };
             let mut ports = (0..node.node().inputs.len())
                 .filter(|&port| node.node().inputs[port] == Some(scores));
-            (chunking.row == 1 || Some(&chunking.row) == output.shape.last())
+            !may_divide_by_zero(node)
+                && (chunking.row == 1 || Some(&chunking.row) == output.shape.last())
                 && ports.all(|port| chunking.is_chunked(port) && node.input(port) == output)
         })
+}
+
+/// The tasks of a pair have no way to fail.
+fn may_divide_by_zero(node: NodeRef<'_>) -> bool {
+    use BinaryFunction::*;
+    matches!(
+        node.op(),
+        Op::Binary {
+            function: Div | FloorDiv | FloorMod | Rem | Pow,
+            ..
+        }
+    ) && !node.input(0).data_type().is_float()
 }
 
 /// Removes the lone Transpose in a slot, if it keeps the last axis among the last `axes`.

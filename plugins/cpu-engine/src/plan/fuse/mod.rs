@@ -17,7 +17,7 @@ mod table;
 use armnn_plugin_api::sdk::Result;
 use armnn_plugin_api::{NodeRef, Subgraph, TensorId};
 
-use super::{ConvProblem, ConvStep, Step, is_conv};
+use super::{ConvProblem, ConvStep, PlainProduct, Step, is_conv};
 use crate::config::Config;
 
 /// Given the slot of a step, it gives the slot of the merged one.
@@ -164,7 +164,7 @@ impl<'a> Steps<'a> {
 }
 
 fn unfused(node: NodeRef<'_>, index: u32) -> Result<Step<'_>> {
-    if !is_conv(node.op()) {
+    if !is_conv(node.op()) || PlainProduct::of(node).is_some() {
         return Ok(Step::Node(index));
     }
     let problem = ConvProblem::new(node)?;
