@@ -18,6 +18,15 @@ const SEGMENT: usize = 2048;
 const MAX_TAPS: usize = 1 << 15;
 /// The weights of so few channels are repeated until they fill whole vectors.
 const MAX_REPEATED: usize = 64;
+/// The taps that are added in one pass over the sums.
+const GROUP: usize = 3;
+
+/// One tap's weights, and the input from the start of its line on.
+#[derive(Clone, Copy)]
+struct Term<'a> {
+    input: &'a [f32],
+    weights: &'a [f32],
+}
 
 #[derive(Clone, Copy)]
 struct Axis {
@@ -162,54 +171,73 @@ impl<S: Simd> Channelwise<S> {
         let [z, y, x] = &self.axes;
         let channels = self.channels;
         let image = row / (z.output * y.output);
-        let [input_step, output_step] = x.steps().map(|step| step * channels);
+        let (own_plane, own_row) = (row / y.output % z.output, row % y.output);
         for x_tap in 0..x.window.size {
             let Some(line) = x.line(x_tap, columns.clone()) else {
                 continue;
             };
             let sums = &mut sums[(line.first_output - columns.start) * channels..];
-            for (z_tap, plane) in z.taps(row / y.output % z.output) {
-                for (y_tap, source_row) in y.taps(row % y.output) {
+            let mut group = [Term { input, weights }; GROUP];
+            let mut waiting = 0;
+            for (z_tap, plane) in z.taps(own_plane) {
+                for (y_tap, source_row) in y.taps(own_row) {
                     let tap = (z_tap * y.window.size + y_tap) * x.window.size + x_tap;
-                    let weights = &weights[tap * self.period..][..self.period];
                     let source_row = (image * z.input + plane) * y.input + source_row;
-                    let input = &input[(source_row * x.input + line.first_input) * channels..];
-                    if x.window.stride == 1 {
-                        let parts = sums[..line.count * channels].chunks_mut(self.period);
-                        for (sums, input) in parts.zip(input.chunks(self.period)) {
-                            self.add_products(input, weights, sums);
-                        }
-                    } else {
-                        for pixel in 0..line.count {
-                            let sums = &mut sums[pixel * output_step..][..channels];
-                            self.add_products(&input[pixel * input_step..], weights, sums);
-                        }
+                    group[waiting] = Term {
+                        input: &input[(source_row * x.input + line.first_input) * channels..],
+                        weights: &weights[tap * self.period..][..self.period],
+                    };
+                    waiting += 1;
+                    if waiting == GROUP {
+                        self.add_lines(group, line.count, sums);
+                        waiting = 0;
                     }
                 }
+            }
+            for &term in &group[..waiting] {
+                self.add_lines([term], line.count, sums);
             }
         }
     }
 
+    /// Adds the terms in order to so many pixels.
     #[inline(always)]
-    fn add_products(&self, input: &[f32], weights: &[f32], sums: &mut [f32]) {
+    fn add_lines<const N: usize>(&self, terms: [Term<'_>; N], pixels: usize, sums: &mut [f32]) {
         let simd = self.simd;
-        macro_rules! add {
-            ($input:expr, $weights:expr, $sums:expr) => {{
-                let (x, weight) = (slices::load(simd, $input), slices::load(simd, $weights));
-                let sum = simd.mul_add_f32(x, weight, slices::load(simd, $sums));
-                slices::store(simd, $sums, sum);
-            }};
-        }
-        let whole = sums.len() / S::LANES * S::LANES;
-        let (sums, rest) = sums.split_at_mut(whole);
-        let factors = input
-            .chunks_exact(S::LANES)
-            .zip(weights.chunks_exact(S::LANES));
-        for (sums, (input, weights)) in sums.chunks_exact_mut(S::LANES).zip(factors) {
-            add!(input, weights, sums);
-        }
-        if !rest.is_empty() {
-            add!(&input[whole..], &weights[whole..], rest);
+        let x = &self.axes[2];
+        // Without a stride, many pixels at a time are like one of more channels.
+        let (len, [input_step, output_step]) = match x.window.stride {
+            1 => (self.period, [self.period; 2]),
+            _ => (self.channels, x.steps().map(|step| step * self.channels)),
+        };
+        let end = ((pixels - 1) * x.steps()[1] + 1) * self.channels;
+        let (mut from, mut to) = (0, 0);
+        while to < end {
+            let sums = &mut sums[to..end.min(to + len)];
+            let mut own = terms;
+            for term in &mut own {
+                term.input = &term.input[from..][..sums.len()];
+                term.weights = &term.weights[..sums.len()];
+            }
+            macro_rules! add {
+                ($lanes:expr) => {{
+                    let mut sum = slices::load(simd, &sums[$lanes]);
+                    for term in &own {
+                        let x = slices::load(simd, &term.input[$lanes]);
+                        sum = simd.mul_add_f32(x, slices::load(simd, &term.weights[$lanes]), sum);
+                    }
+                    slices::store(simd, &mut sums[$lanes], sum);
+                }};
+            }
+            let mut done = 0;
+            while done + S::LANES <= sums.len() {
+                add!(done..done + S::LANES);
+                done += S::LANES;
+            }
+            if done < sums.len() {
+                add!(done..);
+            }
+            (from, to) = (from + input_step, to + output_step);
         }
     }
 

@@ -11,6 +11,8 @@ use crate::simd::scalar::{clamp, to_integer};
 use crate::simd::{Simd, slices};
 
 const BLOCK: usize = 32;
+/// For so few, a whole vector would mostly load cache lines that are not needed.
+const FEW_CHANNELS: usize = 4;
 /// The most cells that a point reads along one axis.
 const MAX_TAPS: usize = 4;
 /// The most cells of an axis that [`to_integer`] takes.
@@ -134,8 +136,15 @@ impl Sampler {
             let count = BLOCK.min(in_image).min(piece.len() / self.channels);
             let corners = self.locate(&places[first * rank..][..count * rank], &mut corners);
             let image = &images[first / self.points * self.image_len..];
+            // Spare lanes spill into the next points, which are written afterwards.
             for point in 0..count {
-                // Spare lanes spill into the next points, which are written afterwards.
+                if self.channels <= FEW_CHANNELS
+                    && let Some(sums) = blend_few(corners, point, image)
+                    && let Some(pixel) = piece[point * self.channels..].first_chunk_mut()
+                {
+                    *pixel = sums;
+                    continue;
+                }
                 for channel in (0..self.channels).step_by(S::LANES) {
                     let mut sum = simd.splat(0);
                     for corner in corners {
@@ -177,6 +186,21 @@ impl Sampler {
         }
         &corners[..count]
     }
+}
+
+/// `None` if the last lanes would read past the images.
+#[inline(always)]
+fn blend_few(corners: &[Tap], point: usize, image: &[f32]) -> Option<[f32; FEW_CHANNELS]> {
+    let mut sums = [0.0; FEW_CHANNELS];
+    for corner in corners {
+        if let Ok(offset) = usize::try_from(corner.offsets[point]) {
+            let values = image.get(offset..offset + FEW_CHANNELS)?;
+            for lane in 0..FEW_CHANNELS {
+                sums[lane] = values[lane].mul_add(corner.weights[point], sums[lane]);
+            }
+        }
+    }
+    Some(sums)
 }
 
 impl Axis {

@@ -5,15 +5,15 @@ use armnn_plugin_api::integer::Rescale;
 use armnn_plugin_api::ops::{Bounds, Rounding};
 use armnn_plugin_api::sdk::{Call, Result, Workload};
 use armnn_plugin_api::{DataType, NodeRef, Op, TensorInfo};
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
 
 use super::Kernel;
 use super::elementwise::with_type;
-use super::wide_rescale::SumRescale;
+use super::wide_rescale::{FixedRescale, SumRescale};
 use crate::parallel::{Scratch, ScratchSize, for_each_piece, for_each_piece_with_scratch};
 use crate::plan::{BatchItem, broadcast_batch};
 use crate::simd::Simd;
-use crate::simd::scalar::clamp;
+use crate::simd::scalar::{clamp, to_i64};
 
 /// The columns of a panel of the second matrix.
 const PANEL: usize = 16;
@@ -90,21 +90,23 @@ pub(super) fn multiply<S: Simd>(simd: S, node: NodeRef<'_>, threads: usize) -> O
         _ => return None,
     };
     let sizes = Sizes::new(node, transposes);
+    let depth = sizes.depth;
     macro_rules! kernel {
-        ($loads:expr, $store:expr) => {
+        ($loads:expr, $multiply:expr, $store:expr) => {
             Some(Box::new(WideMatMul {
-                multiply: tiles(simd, sizes.depth),
                 sizes,
                 loads: $loads,
+                multiply: $multiply,
                 store: $store,
                 threads,
             }))
         };
     }
     macro_rules! wrapping {
-        ($type:ty) => {
+        ($type:ty, $multiply:expr) => {
             kernel!(
                 [(); 2].map(|()| load(|x: $type| x)),
+                $multiply,
                 store(|sum: $type| sum)
             )
         };
@@ -114,12 +116,17 @@ pub(super) fn multiply<S: Simd>(simd: S, node: NodeRef<'_>, threads: usize) -> O
             (sizes.depth <= MAX_EXACT_DEPTH).then_some(())?;
             kernel!(
                 [centred(node.input(0))?, centred(node.input(1))?],
-                requantized(node, rounding)?
+                tiles(simd, depth),
+                requantized(simd, node, rounding, depth)?
             )
         }
-        DataType::F64 => kernel!([(); 2].map(|()| load(|x: f64| x)), with_bias(bounds)),
-        DataType::I32 | DataType::U32 => wrapping!(i32),
-        DataType::I64 | DataType::U64 => wrapping!(i64),
+        DataType::F64 => kernel!(
+            [(); 2].map(|()| load(|x: f64| x)),
+            tiles(simd, depth),
+            with_bias(bounds)
+        ),
+        DataType::I32 | DataType::U32 => wrapping!(i32, int32_tiles(simd, depth)),
+        DataType::I64 | DataType::U64 => wrapping!(i64, tiles(simd, depth)),
         _ => None,
     }
 }
@@ -146,19 +153,35 @@ fn centred(info: &TensorInfo) -> Option<Load<f64>> {
     with_type!(info.data_type(), T in [i8, u8, i16] => Some(load(move |x: T| f64::from(i32::from(x) - zero))))
 }
 
-fn requantized(node: NodeRef<'_>, rounding: Rounding) -> Option<Store<f64>> {
+fn requantized<S: Simd>(
+    simd: S,
+    node: NodeRef<'_>,
+    rounding: Rounding,
+    depth: usize,
+) -> Option<Store<f64>> {
     let output = &node.output(0).element;
     let Some((output_scale, zero)) = output.per_tensor() else {
         return Some(store(|sum: f64| sum as i64 as i32));
     };
     let (a_scale, _) = node.input(0).element.per_tensor()?;
     let (b_scale, _) = node.input(1).element.per_tensor()?;
-    let rescale = SumRescale::new(Rescale::of_products(
-        a_scale,
-        b_scale,
-        output_scale,
-        rounding,
-    ));
+    let rescale = Rescale::of_products(a_scale, b_scale, output_scale, rounding);
+    let greatest_sum = (depth as u64) << 32;
+    let fixed = FixedRescale::new(&rescale).filter(|own| greatest_sum <= own.reach().min(1 << 50));
+    if let (Some(fixed), DataType::I16) = (fixed, output.data_type) {
+        return Some(Box::new(move |sums, _, output| {
+            simd.vectorize(
+                #[inline(always)]
+                move || {
+                    for (to, &sum) in cast_slice_mut(output).iter_mut().zip(sums) {
+                        let stored = fixed.apply(to_i64(sum)) + i64::from(zero);
+                        *to = clamp(stored, [i16::MIN.into(), i16::MAX.into()]) as i16;
+                    }
+                },
+            );
+        }));
+    }
+    let rescale = SumRescale::new(rescale);
     with_type!(output.data_type, T in [i8, u8, i16] => Some(store(move |sum: f64| {
         clamp(rescale.apply(sum as i64) + i64::from(zero), [T::MIN.into(), T::MAX.into()]) as T
     })))
@@ -201,6 +224,43 @@ fn tiles<S: Simd, T: Sum>(simd: S, depth: usize) -> Multiply<T> {
                         }
                         for (row, totals) in totals.into_iter().enumerate() {
                             sums[row * count + number] = totals;
+                        }
+                    }
+                }
+            },
+        );
+    })
+}
+
+/// As [`tiles`]. Left to itself, the compiler would vectorize sums of integers along the depth.
+fn int32_tiles<S: Simd>(simd: S, depth: usize) -> Multiply<i32> {
+    Box::new(move |lhs, panels, sums| {
+        let count = panels.len() / depth;
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                for (number, panel) in panels.chunks_exact(depth).enumerate() {
+                    let tiles = lhs.chunks_exact(TILE_ROWS * depth);
+                    for (rows, sums) in tiles.zip(sums.chunks_exact_mut(TILE_ROWS * count)) {
+                        let (first, rest) = rows.split_at(depth);
+                        let (second, third) = rest.split_at(depth);
+                        for part in 0..PANEL / S::LANES {
+                            let lanes = part * S::LANES..(part + 1) * S::LANES;
+                            let mut totals = [simd.splat(0); TILE_ROWS];
+                            for (((weights, &a), &b), &c) in
+                                panel.iter().zip(first).zip(second).zip(third)
+                            {
+                                let weights =
+                                    pod_read_unaligned(cast_slice(&weights[lanes.clone()]));
+                                for (total, factor) in totals.iter_mut().zip([a, b, c]) {
+                                    let product = simd.mul_i32(weights, simd.splat(factor as u32));
+                                    *total = simd.add_i32(*total, product);
+                                }
+                            }
+                            for (row, total) in totals.iter().enumerate() {
+                                let target = &mut sums[row * count + number][lanes.clone()];
+                                cast_slice_mut(target).copy_from_slice(bytes_of(total));
+                            }
                         }
                     }
                 }

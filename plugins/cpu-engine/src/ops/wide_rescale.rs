@@ -35,7 +35,7 @@ impl FixedRescale {
     }
 
     /// The greatest magnitude that [`apply`](Self::apply) takes. It is at least `2^31`.
-    fn reach(self) -> u64 {
+    pub(super) fn reach(self) -> u64 {
         (1 << 62) / u64::from(self.mantissa.unsigned_abs().max(1))
     }
 
