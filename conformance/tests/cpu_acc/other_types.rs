@@ -250,3 +250,20 @@ fn wide_matrices_are_multiplied_in_every_arrangement() {
         }
     }
 }
+
+#[test]
+fn narrow_elements_are_transposed_across_squares() {
+    for (data_type, rows, columns) in [(U8, 16, 16), (I8, 97, 1001), (I16, 48, 49), (U16, 700, 19)]
+    {
+        let info = TensorInfo::new(data_type, [2, rows, columns]);
+        let mut b = GraphBuilder::new();
+        let x = b.input(info.clone()).unwrap();
+        let outputs =
+            [[0, 2, 1], [2, 0, 1], [2, 1, 0]].map(|order| b.transpose(x, &order).unwrap());
+        check(
+            &b.finish(outputs).unwrap(),
+            &[sample(&info, 0)],
+            &info.to_string(),
+        );
+    }
+}
