@@ -1,9 +1,9 @@
 //! Rows that cross the blocks in which CpuAcc selects, sums and normalizes.
 
-use armnn::ops::Extreme;
-use armnn::{DataType, GraphBuilder, Op, TensorInfo};
+use armnn::ops::{Extreme, ReduceFunction};
+use armnn::{DataType, GraphBuilder, Op, Tensor, TensorInfo};
 
-use crate::harness::{check, check_sample};
+use crate::harness::{check, check_sample, graph_of};
 use crate::support::{int8, sample};
 
 #[test]
@@ -52,4 +52,16 @@ fn running_sums_and_local_responses_cross_their_blocks_of_channels() {
     for op in [sum, response] {
         check_sample(&info, &op.to_string(), |b, x| b.add(op, [x]).unwrap());
     }
+}
+
+#[test]
+fn a_product_stays_finite_if_it_does_in_order() {
+    let alternating = [1e3f32, 1e-3].repeat(2048);
+    let mut with_zero = vec![100.0; 4096];
+    with_zero[7] = 0.0;
+    let inputs = [Tensor::from_slice([2, 4096], &[alternating, with_zero].concat()).unwrap()];
+    let graph = graph_of(inputs[0].info(), |b, x| {
+        b.reduce(ReduceFunction::Product, x, &[1]).unwrap()
+    });
+    check(&graph, &inputs, "products whose parts overflow");
 }

@@ -8,6 +8,8 @@ use super::{GraphBuilder, Inputs, Result};
 
 /// The most products, and the most outputs, that a scatter is given.
 const MAX_SCATTERED: usize = 1 << 27;
+/// The most pairs of an input pixel and a tap, each of which has its target listed.
+const MAX_TARGETS: usize = 1 << 22;
 
 fn has_only_floats(node: NodeRef<'_>) -> bool {
     (node.inputs().chain(node.outputs()))
@@ -53,7 +55,9 @@ pub(super) fn is_scattered(node: NodeRef<'_>) -> bool {
         shape[..shape.rank() - 1].iter().product::<usize>()
     };
     let products = without_channels(0).saturating_mul(without_channels(1));
+    let taps = window.iter().map(|axis| axis.size);
     (window.len() == 3 || is_computed(node, 1))
+        && taps.fold(without_channels(0), usize::saturating_mul) <= MAX_TARGETS
         && has_only_floats(node)
         && products.max(node.output(0).shape.element_count()) <= MAX_SCATTERED
 }

@@ -176,7 +176,7 @@ fn rare(function: ReduceFunction, data_type: DataType, sizes: Axes) -> Option<Ke
 
 /// As [`kernel`], for floats. The compiler may not reorder their steps, so a long row is cut into
 /// lanes here.
-fn in_lanes<F: Fold>(
+fn in_lanes<F: Fold<Total = f64>>(
     target: impl Target,
     sizes: Axes,
     fold: F,
@@ -213,7 +213,13 @@ fn in_lanes<F: Fold>(
                         let terms = quarters
                             .into_iter()
                             .chain(rest.iter().map(|&x| fold.term(x)));
-                        *to = finish(terms.fold(fold.start(), |a, b| fold.combine(a, b)));
+                        let mut total = terms.fold(fold.start(), |a, b| fold.combine(a, b));
+                        // A lane can overflow or vanish where the row, taken in order, does not.
+                        if !total.is_normal() {
+                            total = (row.iter())
+                                .fold(fold.start(), |a, &x| fold.combine(a, fold.term(x)));
+                        }
+                        *to = finish(total);
                     }
                 },
             );

@@ -21,6 +21,8 @@ const PANEL: usize = 16;
 const TILE_ROWS: usize = 3;
 /// The rows that pass over a panel while it is in L1.
 const BLOCK_ROWS: usize = 8 * TILE_ROWS;
+/// More rows of a narrow second matrix would take too much scratch, once each is padded to a panel.
+const MAX_PADDED_ROWS: usize = 1 << 20;
 /// So many products of centred 16-bit values add up to less than `2^53`.
 const MAX_EXACT_DEPTH: usize = 1 << 21;
 
@@ -91,6 +93,10 @@ pub(super) fn multiply<S: Simd>(simd: S, node: NodeRef<'_>, threads: usize) -> O
     };
     let sizes = Sizes::new(node, transposes);
     let depth = sizes.depth;
+    let is_mostly_padding = sizes.columns < PANEL / 2;
+    if is_mostly_padding && sizes.rhs_matrices * depth > MAX_PADDED_ROWS {
+        return None;
+    }
     macro_rules! kernel {
         ($loads:expr, $multiply:expr, $store:expr) => {
             Some(Box::new(WideMatMul {

@@ -65,18 +65,20 @@ pub(super) fn addresses(site: &mut Site<'_, '_>, indices: TensorId, axis: usize)
 }
 
 /// As [`addresses`], but as one offset in a flattened tensor of `shape`. `None` if there is nothing
-/// to address, or if a position of `indices` lies outside that tensor.
+/// to address, if a position of `indices` lies outside that tensor, or if the axis is too long to list.
 pub(super) fn offsets(
     site: &mut Site<'_, '_>,
     shape: Shape,
     indices: TensorId,
     axis: usize,
 ) -> Result<Option<TensorId>> {
+    const SHORT_AXIS: usize = 1 << 20;
     let own = site.shape(indices);
     let fits = own.rank() == shape.rank()
         && (0..own.rank()).all(|other| other == axis || own[other] <= shape[other]);
     if !fits
         || own.element_count() == 0
+        || shape[axis] > own.element_count().max(SHORT_AXIS)
         || !(1..=i32::MAX as usize).contains(&shape.element_count())
     {
         return Ok(None);

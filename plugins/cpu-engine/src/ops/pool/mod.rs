@@ -66,7 +66,10 @@ pub(crate) fn pool<S: Simd>(
     let [height, width, inputs, outputs] =
         [down.size, across.size, input[2], output[2]].map(|n| n as f64);
     let in_two_passes = (height + 2.0) * inputs + width * outputs;
-    if function != PoolFunction::Max || height * width * outputs < 1.5 * in_two_passes {
+    // With absurd padding, what lies between the passes could dwarf the input and the output.
+    let middle_is_small = output[1] <= 2 * input[1] || input[2] <= 2 * output[2];
+    let pays = middle_is_small && height * width * outputs >= 1.5 * in_two_passes;
+    if function != PoolFunction::Max || !pays {
         let whole = pass(window, input, output)?;
         return Some(Box::new(move |mut call: Call<'_>| {
             whole(call.threads, call.inputs.bytes(0), call.outputs.bytes(0));
