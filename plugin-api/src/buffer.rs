@@ -134,8 +134,8 @@ fn alignment(len: usize) -> usize {
 }
 
 /// Streaming through megabytes in small pages spends much of its time on translating addresses.
+#[cfg(any(target_os = "linux", target_os = "android"))]
 fn advise_huge_pages(pages: &[u8]) {
-    #[cfg(any(target_os = "linux", target_os = "android"))]
     if !pages.is_empty() {
         // SAFETY: the advice changes no contents, and a system that cannot follow it loses nothing.
         unsafe {
@@ -147,6 +147,9 @@ fn advise_huge_pages(pages: &[u8]) {
         };
     }
 }
+
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
+fn advise_huge_pages(_: &[u8]) {}
 
 /// No bytes, at an address that can be viewed as any element type.
 pub(crate) fn empty_bytes<'a>() -> &'a mut [u8] {

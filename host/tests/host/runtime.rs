@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use armnn::graph::Visitor;
-use armnn::ops::UnaryFunction::{Exp, Tanh};
+use armnn::ops::UnaryFunction::{Erf, Exp, Tanh};
 use armnn::{
     Constant, DataType, Error, Graph, GraphBuilder, LoadOptions, Model, NodeRef, Op, TensorId,
     TensorInfo, TensorView, npy,
@@ -75,7 +75,7 @@ fn refusals_are_grouped_by_operator_and_suggest_only_backends_that_would_help() 
                     .custom("Magic", Vec::new(), [x], std::slice::from_ref(&info))
                     .unwrap()[0]
             } else {
-                graph.unary(Tanh, x).unwrap()
+                graph.unary(Erf, x).unwrap()
             };
         }
         let model = graph.finish([x]).unwrap().into();
@@ -91,7 +91,7 @@ fn refusals_are_grouped_by_operator_and_suggest_only_backends_that_would_help() 
     };
     let message = refusal(DataType::F64, false);
     assert!(
-        message.contains("50 of Unary.Tanh, such as `layer_0`") && message.lines().count() == 4,
+        message.contains("50 of Unary.Erf, such as `layer_0`") && message.lines().count() == 4,
         "{message}"
     );
     assert!(

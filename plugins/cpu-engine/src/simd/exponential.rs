@@ -162,7 +162,10 @@ pipelined!(
     Gelu: |simd, x| polynomial(simd, simd.abs_f32(x), TAIL),
     FINE + -0.0,
     |units| {
-        let tail = simd.mul_f32(units, simd.splat_f32(UNIT));
-        simd.mul_f32(x, simd.select_negative(x, tail, simd.sub_f32(simd.splat_f32(1.0), tail)))
+        let one = simd.splat_f32(1.0);
+        let rest = simd.mul_add_f32(units, simd.splat_f32(-UNIT), one);
+        // Scaling comes last, so that a subnormal result is rounded once.
+        let product = simd.mul_f32(x, simd.select_negative(x, units, rest));
+        simd.mul_f32(product, simd.select_negative(x, simd.splat_f32(UNIT), one))
     }
 );
