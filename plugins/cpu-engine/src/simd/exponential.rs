@@ -143,8 +143,12 @@ pipelined!(
     |sum| simd.mul_f32(x, logistic(simd, sum))
 );
 
-/// A fit of the binary logarithm of the normal distribution's tail, in [`UNIT`]s. The tail is good to
-/// 4e-4 of itself until it vanishes, and the fit falls steadily from there.
+/// GELU needs more, since its result is up to 15 times the tail.
+const TAIL_HEADROOM: u32 = 32;
+const TAIL_UNIT: f32 = 1.0 / (1u64 << TAIL_HEADROOM) as f32;
+
+/// A fit of the binary logarithm of the normal distribution's tail, in [`TAIL_UNIT`]s. The tail is
+/// good to 4e-4 of itself as far as 14.3, and the fit falls steadily from there.
 const TAIL: [f32; 10] = [
     -1.042_821_9e-9,
     9.211_145e-8,
@@ -155,7 +159,7 @@ const TAIL: [f32; 10] = [
     -0.053_748_343,
     -0.458_706_14,
     -1.151_168_7,
-    HEADROOM - 1.0,
+    TAIL_HEADROOM as f32 - 1.0,
 ];
 
 pipelined!(
@@ -163,9 +167,9 @@ pipelined!(
     FINE + -0.0,
     |units| {
         let one = simd.splat_f32(1.0);
-        let rest = simd.mul_add_f32(units, simd.splat_f32(-UNIT), one);
+        let rest = simd.mul_add_f32(units, simd.splat_f32(-TAIL_UNIT), one);
         // Scaling comes last, so that a subnormal result is rounded once.
         let product = simd.mul_f32(x, simd.select_negative(x, units, rest));
-        simd.mul_f32(product, simd.select_negative(x, simd.splat_f32(UNIT), one))
+        simd.mul_f32(product, simd.select_negative(x, simd.splat_f32(TAIL_UNIT), one))
     }
 );
