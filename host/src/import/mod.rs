@@ -12,7 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use armnn_plugin_api::{AlignedBuffer, Constant};
-use source::Source;
+use source::{DataFile, Source};
 
 use crate::graph::GraphError;
 use crate::model::Body;

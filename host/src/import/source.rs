@@ -1,20 +1,22 @@
-//! A model's file, and the tensors that are taken from it.
+//! A model's files, and the tensors that are taken from them.
 //!
 //! A small file stays in memory, and its tensors are parts of it. A large one stays open instead, and each large tensor is
 //! read again when a backend packs it, so that the weights are never in memory twice. A mapping would do the same, but would
 //! crash or change results if the file were overwritten while in use. Here a hash notices that.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use armnn_plugin_api::{AlignedBuffer, Constant, LoadError, Loader, WeakConstant};
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 const LARGE_FILE: usize = 16 << 20;
 const LARGE_TENSOR: usize = 64 << 10;
+/// A piece of this size is hashed while it is still in cache.
+const HASHED_PIECE: usize = 128 << 10;
 
 pub(super) struct Source {
     contents: Constant,
@@ -27,7 +29,7 @@ struct OpenFile {
     /// It keeps its contents if the file is removed, or replaced under its name.
     handle: Mutex<File>,
     /// Alive until the import ends.
-    contents: WeakConstant,
+    contents: Option<WeakConstant>,
 }
 
 impl Source {
@@ -51,7 +53,7 @@ impl Source {
         let file = OpenFile {
             path: path.to_owned(),
             handle: Mutex::new(handle),
-            contents: contents.downgrade(),
+            contents: Some(contents.downgrade()),
         };
         Ok(Self {
             contents,
@@ -90,6 +92,50 @@ impl Source {
     }
 }
 
+/// A file of nothing but tensors. It needs no parsing, so it is never in memory as a whole.
+pub(super) struct DataFile {
+    file: Arc<OpenFile>,
+    len: usize,
+}
+
+impl DataFile {
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        let handle = File::open(path)?;
+        let len = usize::try_from(handle.metadata()?.len()).map_err(io::Error::other)?;
+        let file = Arc::new(OpenFile {
+            path: path.to_owned(),
+            handle: Mutex::new(handle),
+            contents: None,
+        });
+        Ok(Self { file, len })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The data of a tensor. The range must lie within the file.
+    pub(super) fn tensor(&self, range: Range<usize>) -> io::Result<Constant> {
+        let mut handle = (self.file.handle.lock()).unwrap_or_else(PoisonError::into_inner);
+        if self.len < LARGE_FILE || range.len() < LARGE_TENSOR {
+            return read_range(&mut handle, &range).map(Constant::new);
+        }
+        handle.seek(SeekFrom::Start(range.start as u64))?;
+        let bytes = (&*handle).take(range.len() as u64);
+        let mut hasher = Xxh3::new();
+        io::copy(
+            &mut BufReader::with_capacity(HASHED_PIECE, bytes),
+            &mut hasher,
+        )?;
+        let stored = StoredTensor {
+            file: self.file.clone(),
+            hash: hasher.digest128(),
+            range,
+        };
+        Ok(Constant::deferred(stored.range.len(), stored))
+    }
+}
+
 fn read_range(file: &mut File, range: &Range<usize>) -> io::Result<AlignedBuffer> {
     let mut buffer = AlignedBuffer::zeroed(range.len()).map_err(io::Error::other)?;
     file.seek(SeekFrom::Start(range.start as u64))?;
@@ -110,7 +156,7 @@ impl Loader for StoredTensor {
             handle,
             contents,
         } = &*self.file;
-        if let Some(contents) = contents.upgrade() {
+        if let Some(contents) = contents.as_ref().and_then(WeakConstant::upgrade) {
             let copy = AlignedBuffer::copy_of(&contents.bytes()[self.range.clone()]);
             return copy.map(Constant::new).map_err(LoadError::new);
         }

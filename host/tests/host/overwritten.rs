@@ -103,38 +103,62 @@ fn external_data_can_be_overwritten_or_emptied() {
     assert_outlives(&path, &data, &[50; WEIGHTS]);
 }
 
-#[test]
-fn a_large_file_that_is_overwritten_fails_only_what_must_read_it_again() {
-    const COUNT: usize = 1 << 17;
-    // A field that no reader knows makes the file large.
-    let contents = |weight: u8| {
-        let model = sum_model_of(COUNT, &field(9, vec![weight; COUNT]));
-        [model, field(1000, vec![0; 16 << 20])].concat()
-    };
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("model.onnx");
+/// The weights of a model whose file is large.
+const MANY_WEIGHTS: usize = 1 << 17;
+
+/// `contents` gives the file that holds the model's weights, which all have one value.
+fn assert_only_later_reads_fail(model: &Path, file: &Path, contents: impl Fn(u8) -> Vec<u8>) {
     let runtime = builder().build().unwrap();
-    let load = || runtime.load(&Model::from_file(&path).unwrap()).unwrap();
+    let load = || runtime.load(&Model::from_file(model).unwrap()).unwrap();
     let last_sum = |network: &LoadedNetwork, rows: usize| {
         let ones = vec![1u8; rows];
         let outputs = network.run(&[TensorView::from_slice([rows, 1], &ones).unwrap()])?;
-        Ok::<_, Error>(outputs[0].bytes()[rows * COUNT - 1])
+        Ok::<_, Error>(outputs[0].bytes()[rows * MANY_WEIGHTS - 1])
     };
 
-    fs::write(&path, contents(7)).unwrap();
+    fs::write(file, contents(7)).unwrap();
     let [compiled, waiting] = [load(), load()];
     assert_eq!(last_sum(&compiled, 2).unwrap(), 8);
     for replacement in [contents(50), Vec::new()] {
-        fs::write(&path, replacement).unwrap();
+        fs::write(file, replacement).unwrap();
         assert_eq!(last_sum(&compiled, 2).unwrap(), 8);
         assert_eq!(last_sum(&compiled, 3).unwrap(), 8);
         let error = last_sum(&waiting, 2).unwrap_err();
         assert!(matches!(error, Error::Weights(_)), "{error}");
-        assert!(error.to_string().contains("model.onnx has changed"));
+        let name = file.file_name().unwrap().display();
+        assert!(error.to_string().contains(&format!("{name} has changed")));
     }
 
-    fs::write(&path, contents(7)).unwrap();
+    fs::write(file, contents(7)).unwrap();
     let orphan = load();
-    fs::remove_file(&path).unwrap();
+    fs::remove_file(file).unwrap();
     assert_eq!(last_sum(&orphan, 2).unwrap(), 8);
+}
+
+#[test]
+fn a_large_file_that_is_overwritten_fails_only_what_must_read_it_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.onnx");
+    assert_only_later_reads_fail(&path, &path, |weight| {
+        let model = sum_model_of(MANY_WEIGHTS, &field(9, vec![weight; MANY_WEIGHTS]));
+        // A field that no reader knows makes the file large.
+        [model, field(1000, vec![0; 16 << 20])].concat()
+    });
+}
+
+#[test]
+fn large_external_data_that_is_overwritten_fails_only_what_must_read_it_again() {
+    const OFFSET: usize = (16 << 20) + 3;
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.onnx");
+    let entry = |key: &str, value: &str| field(13, [field(1, key), field(2, value)].concat());
+    let external = [
+        entry("location", "weights"),
+        entry("offset", &OFFSET.to_string()),
+        number(14, 1),
+    ];
+    fs::write(&path, sum_model_of(MANY_WEIGHTS, &external.concat())).unwrap();
+    assert_only_later_reads_fail(&path, &folder.path().join("weights"), |weight| {
+        [vec![0; OFFSET], vec![weight; MANY_WEIGHTS], vec![0; 5]].concat()
+    });
 }

@@ -28,7 +28,7 @@ use foldhash::HashMap;
 use prost::Message;
 use prost::bytes::Bytes;
 
-use super::{ImportError, Source};
+use super::{DataFile, ImportError, Source};
 use crate::{Limits, Model, UnsupportedNode};
 
 type Result<T> = std::result::Result<T, ImportError>;
@@ -55,7 +55,7 @@ struct File<'a> {
     folder: Option<&'a Path>,
     /// The real paths of that folder, and of the one that the model's file is in.
     homes: Vec<PathBuf>,
-    external: RefCell<HashMap<PathBuf, Source>>,
+    external: RefCell<HashMap<PathBuf, DataFile>>,
     /// Functions can call each other, so the file's size is no bound on this.
     nodes_read: Cell<usize>,
     /// The total length of the sequences that the importer has kept as lists of values.

@@ -6,7 +6,7 @@ use armnn_plugin_api::{AlignedBuffer, Constant, DataType, Shape, TensorInfo};
 
 use super::narrow::Narrow;
 use super::{File, Result, damaged, proto};
-use crate::import::Source;
+use crate::import::DataFile;
 use crate::model::Input;
 use crate::{ImportError, Tensor};
 
@@ -292,7 +292,7 @@ impl File<'_> {
         if !files.contains_key(&path) {
             files.insert(
                 path.clone(),
-                Source::read(&path).map_err(|error| refuse(error.to_string()))?,
+                DataFile::open(&path).map_err(|error| refuse(error.to_string()))?,
             );
         }
         let number = |key: &str, default: usize| {
@@ -307,13 +307,14 @@ impl File<'_> {
         let len = Some(number("length", bytes)?)
             .filter(|&len| len > 0)
             .unwrap_or(bytes);
-        let too_short = || {
-            refuse(format!(
+        let end = start.saturating_add(len);
+        if end > file.len() {
+            return Err(refuse(format!(
                 "it has {} bytes, and {len} are needed from {start} on",
-                file.contents().byte_size()
-            ))
-        };
-        file.tensor(start..start.saturating_add(len))
-            .ok_or_else(too_short)
+                file.len()
+            )));
+        }
+        file.tensor(start..end)
+            .map_err(|error| refuse(error.to_string()))
     }
 }
