@@ -5,6 +5,7 @@ use std::sync::Arc;
 use armnn_plugin_api::{MAX_RANK, Shape};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
+use crate::microkernel::CACHE_LINE;
 use crate::microkernel::convert::{ConvertKernel, interleave};
 use crate::microkernel::transpose::Pitched;
 
@@ -93,7 +94,7 @@ impl View {
     /// The elements that a part of the result is best a multiple of.
     pub(crate) fn unit(&self) -> usize {
         if self.transposes() {
-            self.axes[0].size * 2 * TILE
+            self.axes[0].size * BYTE_TILE
         } else {
             1
         }
@@ -256,32 +257,70 @@ fn fill<T: Copy>(target: &mut [T], value: T) {
     }
 }
 
+/// The sides of the squares that are transposed at once.
 const TILE: usize = 8;
+const BYTE_TILE: usize = 16;
 
 /// Row `r` of `target` takes element `r` of each of `width` rows of `source`, which are `stride`
 /// apart.
 fn transpose<T: Pod>(source: &[T], stride: usize, target: &mut [T], width: usize) {
     if (2..=4).contains(&width) {
-        return interleave(source, stride, target, width);
+        interleave(source, stride, target, width);
+    } else if size_of::<T>() == 1 && width.min(target.len() / width) >= BYTE_TILE {
+        transpose_in_tiles::<T, BYTE_TILE, { BYTE_TILE * BYTE_TILE }>(
+            source, stride, target, width,
+        );
+    } else {
+        transpose_in_tiles::<T, TILE, { TILE * TILE }>(source, stride, target, width);
     }
-    for (band, target) in target.chunks_mut(TILE * width).enumerate() {
-        let source = &source[band * TILE..];
-        let mut done = 0;
-        while target.len() == TILE * width && done + TILE <= width {
-            let mut tile = [T::zeroed(); TILE * TILE];
-            for (column, to) in tile.chunks_exact_mut(TILE).enumerate() {
-                to.copy_from_slice(&source[(done + column) * stride..][..TILE]);
+}
+
+fn transpose_in_tiles<T: Pod, const SIDE: usize, const AREA: usize>(
+    source: &[T],
+    stride: usize,
+    target: &mut [T],
+    width: usize,
+) {
+    // A band takes whole cache lines of the source, so each is fetched once.
+    let band_rows = CACHE_LINE / size_of::<T>();
+    let tiled_columns = width - width % SIDE;
+    for (band, target) in target.chunks_mut(band_rows * width).enumerate() {
+        let source = &source[band * band_rows..];
+        let tiled_rows = target.len() / width / SIDE * SIDE;
+        for column in (0..tiled_columns).step_by(SIDE) {
+            for row in (0..tiled_rows).step_by(SIDE) {
+                let from = &source[column * stride + row..];
+                let to = &mut target[row * width + column..];
+                transpose_tile::<T, SIDE, AREA>(from, stride, to, width);
             }
-            // Three perfect shuffles transpose it, and each is a few vector instructions.
-            let tile = shuffled(shuffled(shuffled(tile)));
-            for (row, from) in tile.chunks_exact(TILE).enumerate() {
-                target[row * width + done..][..TILE].copy_from_slice(from);
-            }
-            done += TILE;
         }
         for (row, target) in target.chunks_exact_mut(width).enumerate() {
+            let done = if row < tiled_rows { tiled_columns } else { 0 };
             (done..width).for_each(|column| target[column] = source[column * stride + row]);
         }
+    }
+}
+
+#[inline(always)]
+fn transpose_tile<T: Pod, const SIDE: usize, const AREA: usize>(
+    source: &[T],
+    stride: usize,
+    target: &mut [T],
+    width: usize,
+) {
+    let mut tile = [T::zeroed(); AREA];
+    for (column, to) in tile.chunks_exact_mut(SIDE).enumerate() {
+        to.copy_from_slice(&source[column * stride..][..SIDE]);
+    }
+    // It takes a perfect shuffle for each bit of the side, and each is a few vector instructions.
+    let tile = shuffled(shuffled(shuffled(tile)));
+    let tile = if SIDE == BYTE_TILE {
+        shuffled(tile)
+    } else {
+        tile
+    };
+    for (row, from) in tile.chunks_exact(SIDE).enumerate() {
+        target[row * width..][..SIDE].copy_from_slice(from);
     }
 }
 
@@ -294,4 +333,30 @@ fn shuffled<T: Copy, const N: usize>(values: [T; N]) -> [T; N] {
         result[2 * index + 1] = values[N / 2 + index];
     }
     result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn transposes_cover_whole_tiles_and_their_edges() {
+        let sides = [1, 3, 8, 15, 16, 17, 64, 83];
+        for (rows, columns) in sides
+            .into_iter()
+            .flat_map(|rows| sides.map(|other| (rows, other)))
+        {
+            let bytes: Vec<u8> = (0..rows * columns).map(|at| (at % 251) as u8).collect();
+            let halves: Vec<u16> = (0..rows * columns).map(|at| at as u16).collect();
+            let origin = |at: usize| at % rows * columns + at / rows;
+            let mut new_bytes = bytes.clone();
+            let mut new_halves = halves.clone();
+            transpose(&bytes, columns, &mut new_bytes, rows);
+            transpose(&halves, columns, &mut new_halves, rows);
+            for at in 0..rows * columns {
+                assert_eq!(new_bytes[at], bytes[origin(at)], "{rows}x{columns}");
+                assert_eq!(new_halves[at], halves[origin(at)], "{rows}x{columns}");
+            }
+        }
+    }
 }
