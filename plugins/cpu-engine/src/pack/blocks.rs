@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use armnn_plugin_api::sdk::Result;
 use armnn_plugin_api::{Constant, ConstantId};
 
+use super::up_to;
 use crate::microkernel::blocks::{BlockFilters, BlockLayout, BlockShape, PlainBlocks};
 use crate::parallel::{Slab, SlabBytes};
 use crate::plan::BlockMatrix;
@@ -35,6 +36,12 @@ impl PackedBlocks {
     /// The range must start at a panel.
     pub(crate) fn filters(&self, range: Range<usize>) -> BlockFilters<'_> {
         BlockFilters::new(&self.layout, &self.bytes, range)
+    }
+
+    /// The packed bytes that follow those of some filters, and are as many.
+    pub(crate) fn bytes_after(&self, filters: Range<usize>) -> &[u8] {
+        let own = self.layout.bytes_of(filters);
+        up_to(&self.bytes, own.end, own.len())
     }
 
     /// As [`BlockLayout::unpack_filter`].

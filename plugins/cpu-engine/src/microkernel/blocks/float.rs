@@ -125,15 +125,11 @@ pub(super) fn dequantize<S: BlockVectors, const BITS: usize>(
     assert!(depth.start.is_multiple_of(BLOCK_STEP) && depth.end.is_multiple_of(BLOCK_STEP));
     assert!(depth.end <= layout.shape.padded_depth() && target.len() == depth.len() * width);
     let blocks = depth.start / block_size..depth.end.div_ceil(block_size);
-    let shares = PrefetchShares::new(simd, layout, 1);
     simd.vectorize(
         #[inline(always)]
         || {
             for (panel, columns) in filters.panels::<S>() {
-                let mut prefetch =
-                    shares.of_tile(&panel[blocks.start * layout.record_bytes()..], 0);
                 for block in blocks.clone() {
-                    prefetch.for_block(simd);
                     let record = &panel[block * layout.record_bytes()..];
                     let record = Record::<S, BITS>::new(simd, layout, record);
                     let first = block * block_size;

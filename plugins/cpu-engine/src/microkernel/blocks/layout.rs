@@ -11,6 +11,8 @@
 //! A lane holds four codes of its filter, as dot instructions take them. The low nibbles, or the
 //! first vector of bytes, meet the step's first four inputs.
 
+use std::ops::Range;
+
 use armnn_plugin_api::f16;
 use bytemuck::pod_read_unaligned;
 
@@ -151,7 +153,15 @@ impl BlockLayout {
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.shape.filters.div_ceil(self.panel_filters()) * self.panel_bytes()
+        self.bytes_of(0..self.shape.filters).end
+    }
+
+    /// Where the panels are that have some filters. The range must start at a panel.
+    pub(crate) fn bytes_of(&self, filters: Range<usize>) -> Range<usize> {
+        let panel_filters = self.panel_filters();
+        assert!(filters.start.is_multiple_of(panel_filters));
+        let panels = filters.start / panel_filters..filters.end.div_ceil(panel_filters);
+        panels.start * self.panel_bytes()..panels.end * self.panel_bytes()
     }
 
     /// Where a filter's first four bytes of codes start in each step, and the bytes of a step.

@@ -39,14 +39,10 @@ pub(crate) struct BlockFilters<'a> {
 impl<'a> BlockFilters<'a> {
     /// The range must start at a panel.
     pub(crate) fn new(layout: &'a BlockLayout, packed: &'a [u8], filters: Range<usize>) -> Self {
-        let panel_filters = layout.panel_filters();
-        assert!(filters.start.is_multiple_of(panel_filters));
-        let start = filters.start / panel_filters * layout.panel_bytes();
-        let end = filters.end.div_ceil(panel_filters) * layout.panel_bytes();
         Self {
             layout,
-            panels: &packed[start..end],
             count: filters.len(),
+            panels: &packed[layout.bytes_of(filters)],
         }
     }
 

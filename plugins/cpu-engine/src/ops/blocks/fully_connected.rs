@@ -210,6 +210,7 @@ impl FullyConnected {
     fn multiply_dequantized(&self, method: &Dequantized, part: Part<'_>, mut task: GridTask<'_>) {
         let BlockKernels { kernel, float_gemm } = &self.kernels;
         let rows = 0..part.rows.len() / self.depth;
+        let k_blocks = self.depth.div_ceil(method.k_block);
         let scratch = task
             .scratch
             .take::<f32>(method.k_block * self.panel_filters);
@@ -217,14 +218,15 @@ impl FullyConnected {
             let columns = first..part.filters.len().min(first + self.panel_filters);
             let width = columns.len().next_multiple_of(float_gemm.layout().lanes);
             let offset = part.filters.start;
-            let filters = self
-                .weights
-                .filters(offset + columns.start..offset + columns.end);
+            let filters = offset + columns.start..offset + columns.end;
+            let next_panel = self.weights.bytes_after(filters.clone());
+            let filters = self.weights.filters(filters);
             let mut bias = ZERO_BIAS;
             if let Some(given) = part.bias {
                 bias[..columns.len()].copy_from_slice(cast_slice(&given[columns.clone()]));
             }
-            for start in (0..self.depth).step_by(method.k_block) {
+            for k_block in 0..k_blocks {
+                let start = k_block * method.k_block;
                 let k = method.k_block.min(self.depth - start);
                 let padded_k = k.next_multiple_of(BLOCK_STEP);
                 let panel = &mut scratch[..padded_k * width];
@@ -245,7 +247,9 @@ impl FullyConnected {
                         residual,
                         ..Epilogue::NONE
                     },
-                    prefetch: Prefetch::NONE,
+                    prefetch: Prefetch::input(
+                        &next_panel[even_part(next_panel.len(), k_blocks, k_block)],
+                    ),
                 };
                 let output = &mut task.output.columns(columns.clone());
                 float_gemm.multiply(operands, output, method.output_rows.slice(rows.clone()));
