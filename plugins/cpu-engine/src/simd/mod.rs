@@ -122,6 +122,16 @@ pub unsafe trait Simd: Copy + Send + Sync + 'static {
         self.splat(value.to_bits())
     }
 
+    /// The first bytes, less `zero`, each in a lane of four vectors. `zero` is a value of their type.
+    #[inline(always)]
+    fn widen_block<const SIGNED: bool>(self, bytes: &[u8], zero: i32) -> [Self::Vector; 4] {
+        let mut vectors = [self.splat(zero as u32); 4];
+        for (index, vector) in vectors.iter_mut().enumerate() {
+            *vector = self.sub_i32(self.widen::<SIGNED>(&bytes[index * Self::LANES..]), *vector);
+        }
+        vectors
+    }
+
     /// The fraction of a float, and two to the power of the rest, in a form for
     /// [`scale_add_f32`](Self::scale_add_f32). That power is zero where it would be subnormal, and
     /// infinite where it overflows. The fraction of NaN is NaN.

@@ -54,7 +54,7 @@ unsafe impl Simd for Neon {
         fn mul_i32(a: V, b: V) -> V { vmulq_s32(a, b) }
         fn shift_right(x: V, count: u32) -> V { vshlq_s32(x, vdupq_n_s32(-(count as i32))) }
         fn add_products(start: V, values: [V; 2], factors: [i16; 2]) -> V {
-            vmlaq_n_s32(vmlaq_n_s32(start, values[0], factors[0].into()), values[1], factors[1].into())
+            vmlal_n_s16(vmlal_n_s16(start, vmovn_s32(values[0]), factors[0]), vmovn_s32(values[1]), factors[1])
         }
         fn add_i16(a: V, b: V) -> V { cast(vaddq_s16(cast(a), cast(b))) }
         fn sub_i16(a: V, b: V) -> V { cast(vsubq_s16(cast(a), cast(b))) }
@@ -103,6 +103,31 @@ unsafe impl Simd for Neon {
             } else {
                 cast(vmovl_u8(bytes))
             }))
+        }
+    }
+
+    /// The compiler sees that the lanes come from 16 bits, and multiplies them with `smull`.
+    #[inline(always)]
+    fn widen_block<const SIGNED: bool>(self, bytes: &[u8], zero: i32) -> [V; 4] {
+        let bytes: int8x16_t = bytemuck::pod_read_unaligned(&bytes[..16]);
+        // SAFETY: `self` proves that the processor has these instructions.
+        unsafe {
+            let zero = vdupq_n_s8(zero as i8);
+            let halves: [V; 2] = if SIGNED {
+                let low = vsubl_s8(vget_low_s8(bytes), vget_low_s8(zero));
+                cast([low, vsubl_high_s8(bytes, zero)])
+            } else {
+                let (bytes, zero) = (cast(bytes), cast(zero));
+                let low = vsubl_u8(vget_low_u8(bytes), vget_low_u8(zero));
+                cast([low, vsubl_high_u8(bytes, zero)])
+            };
+            let (low, high) = (cast(self.pin(halves[0])), cast(self.pin(halves[1])));
+            [
+                vmovl_s16(vget_low_s16(low)),
+                vmovl_high_s16(low),
+                vmovl_s16(vget_low_s16(high)),
+                vmovl_high_s16(high),
+            ]
         }
     }
 

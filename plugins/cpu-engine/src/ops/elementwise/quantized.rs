@@ -222,7 +222,8 @@ impl<S: Simd> Vectors<'_, S> {
             start,
             shift,
         } = LinearSum::new(rule, sign, [input(0), input(1)], output)?;
-        self.on_stored::<2, { mode::SIGNED }>(
+        self.kernel_from::<2, { mode::SIGNED }>(
+            || [0; 2],
             #[inline(always)]
             move |inputs| {
                 let high = simd.add_products(simd.splat(start[0] as u32), inputs, factors[0]);
@@ -301,33 +302,26 @@ impl<S: Simd> Vectors<'_, S> {
         &self,
         function: impl Fn([S::Vector; N]) -> S::Vector + Copy + Send + Sync + 'static,
     ) -> Option<ChunkKernel> {
-        let zeros: [u32; N] =
-            std::array::from_fn(|port| self.node.input(port).element.zero_point() as u32);
-        let simd = self.simd;
-        self.on_stored::<N, MODE>(
-            #[inline(always)]
-            move |mut operands: [_; N]| {
-                for (operand, zero) in operands.iter_mut().zip(zeros) {
-                    *operand = simd.sub_i32(*operand, simd.splat(zero));
-                }
-                function(operands)
-            },
-        )
+        let zeros: [i32; N] =
+            std::array::from_fn(|port| self.node.input(port).element.zero_point());
+        self.kernel_from::<N, MODE>(move || zeros, function)
     }
 
-    /// As [`kernel`](Self::kernel), with inputs as they are stored.
-    fn on_stored<const N: usize, const MODE: u8>(
+    /// As [`kernel`](Self::kernel), with inputs less their `origins`. Those come from a function, so
+    /// that constant ones cost nothing.
+    fn kernel_from<const N: usize, const MODE: u8>(
         &self,
+        origins: impl Fn() -> [i32; N] + Copy + Send + Sync + 'static,
         function: impl Fn([S::Vector; N]) -> S::Vector + Copy + Send + Sync + 'static,
     ) -> Option<ChunkKernel> {
         let simd = self.simd;
         let narrowing = self.output.narrowing;
         match self.node.input(0).data_type() {
             DataType::I8 => ChunkKernel::elementwise(2, move |inputs, output| {
-                apply::<S, N, MODE, true>(simd, inputs, output, narrowing, function)
+                apply::<S, N, MODE, true>(simd, inputs, origins, output, narrowing, function)
             }),
             _ => ChunkKernel::elementwise(2, move |inputs, output| {
-                apply::<S, N, MODE, false>(simd, inputs, output, narrowing, function)
+                apply::<S, N, MODE, false>(simd, inputs, origins, output, narrowing, function)
             }),
         }
     }
@@ -336,6 +330,7 @@ impl<S: Simd> Vectors<'_, S> {
 fn apply<S: Simd, const N: usize, const MODE: u8, const SIGNED: bool>(
     simd: S,
     inputs: [&[u8]; N],
+    origins: impl Fn() -> [i32; N] + Copy,
     output: &mut [u8],
     narrowing: Narrowing,
     function: impl Fn([S::Vector; N]) -> S::Vector + Copy,
@@ -350,22 +345,26 @@ fn apply<S: Simd, const N: usize, const MODE: u8, const SIGNED: bool>(
                 // Copies, which the compiler can keep in registers.
                 let function = function;
                 let narrowing = narrowing;
+                let origins = origins();
                 let block = 4 * S::LANES;
-                let inputs: [&[u8]; N] = std::array::from_fn(|port| &inputs[port][..output.len()]);
-                for (number, output) in output.chunks_exact_mut(block).enumerate() {
-                    let mut results = [simd.splat(0); 4];
-                    for (index, result) in results.iter_mut().enumerate() {
-                        let mut operands = [simd.splat(0); N];
-                        for (operand, input) in operands.iter_mut().zip(inputs) {
-                            *operand = simd.widen::<SIGNED>(
-                                &input[number * block..][..block][index * S::LANES..],
-                            );
+                let count = output.len() / block;
+                let inputs: [&[u8]; N] = std::array::from_fn(|port| &inputs[port][..count * block]);
+                for number in 0..count {
+                    let mut operands = [[simd.splat(0); N]; 4];
+                    for port in 0..N {
+                        let bytes = &inputs[port][number * block..][..block];
+                        let vectors = simd.widen_block::<SIGNED>(bytes, origins[port]);
+                        for (operands, vector) in operands.iter_mut().zip(vectors) {
+                            operands[port] = vector;
                         }
+                    }
+                    let mut results = [simd.splat(0); 4];
+                    for (result, operands) in results.iter_mut().zip(operands) {
                         *result = function(operands);
                     }
                     slices::store_bytes::<S, 1, MODE>(
                         simd,
-                        &mut output[..block],
+                        &mut output[number * block..][..block],
                         results,
                         narrowing,
                     );
