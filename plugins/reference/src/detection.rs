@@ -72,6 +72,12 @@ impl Suppression<'_> {
     }
 }
 
+/// The greatest that is not NaN.
+fn greatest(scores: &[f32]) -> Option<f32> {
+    let numbers = scores.iter().copied().skip_while(|score| score.is_nan());
+    numbers.reduce(|best, score| if score > best { score } else { best })
+}
+
 /// Intersection over union, which is zero if either box has no area.
 fn overlap(a: Corners, b: Corners) -> f32 {
     let [a_area, b_area] = [a, b].map(|[top, left, bottom, right]| (bottom - top) * (right - left));
@@ -138,8 +144,9 @@ pub(crate) fn post_process(node: NodeRef<'_>) -> Result<Kernel> {
                 );
             }
             let scores = scores.slice::<f32>();
+            let scores_of = |anchor: usize| &scores[(anchor + 1) * columns - classes..][..classes];
             let candidate = |anchor: usize, class: usize| Candidate {
-                score: scores[(anchor + 1) * columns - classes + class],
+                score: scores_of(anchor)[class],
                 class: class as u32,
                 anchor: anchor as u32,
             };
@@ -177,8 +184,13 @@ pub(crate) fn post_process(node: NodeRef<'_>) -> Result<Kernel> {
             } else {
                 let as_each_class =
                     |anchor: usize| (0..classes).map(move |class| candidate(anchor, class));
-                let best = (0..anchors)
-                    .filter_map(|anchor| as_each_class(anchor).min_by(Candidate::by_score));
+                // Only a box's best score decides whether it is kept.
+                let best = (0..anchors).filter_map(|anchor| {
+                    Some(Candidate {
+                        score: greatest(scores_of(anchor))?,
+                        ..candidate(anchor, 0)
+                    })
+                });
                 count = suppression.select(best, max_detections, found);
                 for (detection, found) in found[..count].iter().enumerate() {
                     ranking
