@@ -1,4 +1,7 @@
-"""Chats with SmolLM2. Usage: chat.py FOLDER, which has model.onnx and tokenizer.json."""
+"""Chats with SmolLM2. Usage: chat.py FOLDER, which has model.onnx and tokenizer.json.
+
+It needs `tokenizers<1`, as onnxruntime-genai's builder does.
+"""
 
 import sys
 from pathlib import Path
