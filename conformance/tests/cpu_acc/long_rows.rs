@@ -1,7 +1,7 @@
 //! Rows that cross the blocks in which CpuAcc selects, sums and normalizes.
 
 use armnn::ops::{Extreme, ReduceFunction};
-use armnn::{DataType, GraphBuilder, Op, Tensor, TensorInfo};
+use armnn::{DataType, ElementType, GraphBuilder, Op, Tensor, TensorInfo};
 
 use crate::harness::{check, check_sample, graph_of};
 use crate::support::{int8, sample};
@@ -64,4 +64,35 @@ fn a_product_stays_finite_if_it_does_in_order() {
         b.reduce(ReduceFunction::Product, x, &[1]).unwrap()
     });
     check(&graph, &inputs, "products whose parts overflow");
+}
+
+#[test]
+fn quantized_softmaxes_keep_their_bits_on_rows_of_every_method() {
+    for (data_type, scale) in [
+        (DataType::I8, 0.02),
+        (DataType::U8, 0.3),
+        (DataType::I16, 2e-4),
+    ] {
+        for len in [127, 128, 301] {
+            let element = ElementType::quantized(data_type, scale, 0);
+            let info = TensorInfo::new(element, [5, len]);
+            let mut b = GraphBuilder::new();
+            let x = b.input(info.clone()).unwrap();
+            let mut outputs = Vec::new();
+            if data_type == DataType::I16 {
+                let probabilities = ElementType::quantized(data_type, 1.0 / 32768.0, 0);
+                outputs.push(b.softmax(x, 1, 1.0, probabilities).unwrap());
+            } else {
+                let (axis, beta) = (1, 1.0);
+                for op in [Op::Softmax { axis, beta }, Op::LogSoftmax { axis, beta }] {
+                    outputs.push(b.add(op, [x]).unwrap());
+                }
+            }
+            check(
+                &b.finish(outputs).unwrap(),
+                &[sample(&info, 0)],
+                &info.to_string(),
+            );
+        }
+    }
 }

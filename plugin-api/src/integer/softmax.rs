@@ -44,12 +44,34 @@ impl Softmax8 {
         &self.exponentials
     }
 
-    /// The row's greatest value, and the sum of its exponentials.
+    /// The sum of a row's exponentials, from the distances of its values below the greatest.
     #[inline(always)]
-    fn survey(&self, row: impl Iterator<Item = i32> + Clone) -> (i32, i64) {
-        let greatest = row.clone().fold(i32::MIN, i32::max);
-        let terms = row.map(|value| i64::from(self.terms[distance(value, greatest)]));
-        (greatest, terms.sum::<i64>().max(1 << Self::SUM_BITS))
+    pub fn sum(&self, distances: impl Iterator<Item = u8>) -> i64 {
+        let terms = distances.map(|distance| i64::from(self.terms[usize::from(distance)]));
+        terms.sum::<i64>().max(1 << Self::SUM_BITS)
+    }
+
+    /// The function from a distance to its stored probability, in a row with this [`sum`](Self::sum).
+    #[inline(always)]
+    pub fn probability(&self, sum: i64, output: DataType) -> impl Fn(u8) -> i32 {
+        let (inverse, exponent) = fixed::reciprocal(sum);
+        let bits = 8 * output.size() as i32;
+        let least = output.integer_range().map_or(0, |(least, _)| least as i32);
+        let shift = (exponent - Self::SUM_BITS + 31 - bits).min(62);
+        move |distance| {
+            let share = LONG.mul(inverse, self.exponentials[usize::from(distance)].into());
+            least + (((share + (1 << shift >> 1)) >> shift) as i32).min((1 << bits) - 1)
+        }
+    }
+
+    /// As [`probability`](Self::probability), for the centred logarithm.
+    #[inline(always)]
+    pub fn log_probability(&self, sum: i64) -> impl Fn(u8) -> i32 {
+        let log_sum = fixed::log(sum, Self::SUM_BITS);
+        move |distance| {
+            let magnitude = log_sum - i64::from(self.exponents[usize::from(distance)]);
+            -((magnitude + (1 << 21)) >> 22).clamp(0, 255) as i32
+        }
     }
 
     /// The stored probabilities. `output` has 8 or 16 bits, and its whole range stands for 0 to 1.
@@ -59,33 +81,25 @@ impl Softmax8 {
         row: impl Iterator<Item = i32> + Clone,
         output: DataType,
     ) -> impl Iterator<Item = i32> {
-        let (greatest, sum) = self.survey(row.clone());
-        let (inverse, exponent) = fixed::reciprocal(sum);
-        let bits = 8 * output.size() as i32;
-        let least = output.integer_range().map_or(0, |(least, _)| least as i32);
-        let shift = (exponent - Self::SUM_BITS + 31 - bits).min(62);
-        row.map(move |value| {
-            let share = LONG.mul(inverse, self.exponentials[distance(value, greatest)].into());
-            least + (((share + (1 << shift >> 1)) >> shift) as i32).min((1 << bits) - 1)
-        })
+        let distances = distances(row);
+        let probability = self.probability(self.sum(distances.clone()), output);
+        distances.map(probability)
     }
 
     /// The centred logarithms of the probabilities, of scale `2^-4`: from -255 to 0.
     #[inline(always)]
     pub fn log_row(&self, row: impl Iterator<Item = i32> + Clone) -> impl Iterator<Item = i32> {
-        let (greatest, sum) = self.survey(row.clone());
-        let log_sum = fixed::log(sum, Self::SUM_BITS);
-        row.map(move |value| {
-            let magnitude = log_sum - i64::from(self.exponents[distance(value, greatest)]);
-            -((magnitude + (1 << 21)) >> 22).clamp(0, 255) as i32
-        })
+        let distances = distances(row);
+        let log_probability = self.log_probability(self.sum(distances.clone()));
+        distances.map(log_probability)
     }
 }
 
-/// How far an 8-bit value is below the greatest.
+/// How far each 8-bit value is below the greatest.
 #[inline(always)]
-fn distance(value: i32, greatest: i32) -> usize {
-    usize::from((greatest - value) as u8)
+fn distances(row: impl Iterator<Item = i32> + Clone) -> impl Iterator<Item = u8> + Clone {
+    let greatest = row.clone().fold(i32::MIN, i32::max);
+    row.map(move |value| (greatest - value) as u8)
 }
 
 /// The softmax of int16 values, which interpolates in two tables of Q0.15 numbers. The output's scale is `2^-15`.
@@ -127,7 +141,7 @@ impl Softmax16 {
         reciprocal_table: &[i16],
     ) -> impl Iterator<Item = i32> {
         let greatest = row.clone().max().unwrap_or(0);
-        let exponential = move |value: i32| self.exponential(exp_table, value - greatest);
+        let exponential = move |value: i32| interpolate(exp_table, self.exponent(value - greatest));
         let share = Self::share(row.clone().map(exponential).sum(), reciprocal_table);
         row.map(move |value| share(exponential(value)))
     }
@@ -143,10 +157,14 @@ impl Softmax16 {
     ) {
         let exp_table = &exp_table[..Self::TABLE_SIZE];
         let greatest = row.iter().copied().fold(i16::MIN, i16::max);
-        let mut sum = 0;
+        // The look-ups have a loop of their own, so that the others vectorize.
         for (to, &value) in output.iter_mut().zip(row) {
-            let exponential = self.exponential(exp_table, i32::from(value) - i32::from(greatest));
-            *to = exponential as i16;
+            *to = self.exponent(i32::from(value) - i32::from(greatest));
+        }
+        let mut sum = 0;
+        for value in &mut *output {
+            let exponential = interpolate(exp_table, *value);
+            *value = exponential as i16;
             sum += exponential;
         }
         let share = Self::share(sum, reciprocal_table);
@@ -155,13 +173,10 @@ impl Softmax16 {
         }
     }
 
-    /// Of a value that exceeds its row's greatest by `excess`, which is at most 0.
+    /// Where the table has the exponential of a value that exceeds its row's greatest by `excess`, which is at most 0.
     #[inline(always)]
-    fn exponential(self, table: &[i16], excess: i32) -> i64 {
-        interpolate(
-            table,
-            i64::from(self.to_table.double(excess.into())) + 32767,
-        )
+    fn exponent(self, excess: i32) -> i16 {
+        SHORT.saturate(i64::from(self.to_table.double(excess.into())) + 32767) as i16
     }
 
     /// The function from an exponential to its stored probability.
@@ -171,7 +186,10 @@ impl Softmax16 {
         let exponent = sum.ilog2();
         // The sum as a number from 1 to 2, with 16 fractional bits.
         let mantissa = (((i128::from(sum) << 17 >> exponent) + 1) >> 1) as i64;
-        let inverse = interpolate(reciprocal_table, mantissa - (3 << 15));
+        let inverse = interpolate(
+            reciprocal_table,
+            SHORT.saturate(mantissa - (3 << 15)) as i16,
+        );
         move |exponential| {
             ((exponential * inverse + (1 << exponent >> 1)) >> exponent).clamp(0, 32767) as i32
         }
@@ -196,10 +214,10 @@ fn table(function: fn(f64) -> f64, start: f64, end: f64) -> Vec<i16> {
         .collect()
 }
 
-/// Saturates `x` to 16 bits. The upper nine pick an interval, and the rest interpolate, with ties upwards.
+/// The upper nine bits of `x` pick an interval, and the rest interpolate, with ties upwards.
 #[inline(always)]
-fn interpolate(table: &[i16], x: i64) -> i64 {
-    let x = SHORT.saturate(x) + 32768;
+fn interpolate(table: &[i16], x: i16) -> i64 {
+    let x = i64::from(x) + 32768;
     let interval = (x >> 7) as usize;
     let (start, end) = (i64::from(table[interval]), i64::from(table[interval + 1]));
     start + (((end - start) * (x & 127) + 64) >> 7)

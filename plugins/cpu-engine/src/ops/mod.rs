@@ -133,8 +133,12 @@ fn chunk_kernel<S: Simd>(simd: S, config: &Config, node: NodeRef<'_>) -> Result<
         Op::Quantize { ties } => elementwise::quantize(simd, node, ties),
         Op::Dequantize => elementwise::dequantize(simd, node),
         Op::Requantize { rounding } => elementwise::requantize(simd, node, rounding),
-        Op::Softmax { axis, beta } => normalize::softmax(simd, node, axis, beta),
-        Op::LogSoftmax { axis, beta } => normalize::log_softmax(simd, node, axis, beta),
+        Op::Softmax { axis, beta } => {
+            normalize::softmax(simd, &config.kernels.look_up, node, axis, beta)
+        }
+        Op::LogSoftmax { axis, beta } => {
+            normalize::log_softmax(simd, &config.kernels.look_up, node, axis, beta)
+        }
         Op::LayerNorm { epsilon } => normalize::layer_norm(simd, node, epsilon),
         Op::RmsNorm { epsilon } => normalize::rms_norm(simd, node, epsilon),
         Op::L2Normalize { epsilon } => normalize::l2_normalize(simd, node, epsilon),

@@ -1,6 +1,7 @@
 //! Operators that divide each row by a statistic of it.
 
 use std::f32::consts::LOG2_E;
+use std::sync::Arc;
 
 use armnn_plugin_api::integer::{self, Softmax8, Softmax16};
 use armnn_plugin_api::{DataType, Element, NodeRef};
@@ -10,12 +11,14 @@ use super::elementwise::{ChunkKernel, with_type};
 use crate::microkernel::transpose::{Pitched, transpose};
 use crate::simd::moments::{Mean, Standardization, inverse_rms, standardize_in_f64};
 use crate::simd::scalar::clamp;
-use crate::simd::{Simd, exponential, math, row_sums, slices};
+use crate::simd::{LookUp, Simd, exponential, math, row_sums, slices};
 
 /// The most rows that [`float_blocks`] gives at once.
 const BLOCK_ROWS: usize = 32;
 /// Two of the widest vectors.
 const MAX_SHORT_ROW: usize = 32;
+/// A row of so many bytes repays a table of its results.
+const MIN_TABLED_ROW: usize = 128;
 
 /// A node's second and third parameters.
 type Parameters<'a> = [&'a [u8]; 2];
@@ -86,6 +89,7 @@ fn map_into(row: &[f32], output: &mut [f32], function: impl Fn(f32) -> f32) {
 
 pub(crate) fn softmax<S: Simd>(
     simd: S,
+    tables: &Arc<dyn LookUp>,
     node: NodeRef<'_>,
     axis: usize,
     beta: f32,
@@ -108,6 +112,17 @@ pub(crate) fn softmax<S: Simd>(
         );
     }
     let rule = Softmax8::new(scale, beta);
+    if output_type.size() == 1 && node.input(0).shape[axis] >= MIN_TABLED_ROW {
+        return through_tables(
+            simd,
+            tables,
+            node,
+            axis,
+            rule,
+            #[inline(always)]
+            move |rule, sum| table_of(rule.probability(sum, output_type)),
+        );
+    }
     with_type!(input_type, T in [i8, u8] => with_type!(output_type, U in [i8, u8, i16] => {
         by_row(simd, node, axis, #[inline(always)] move |row: &[T], output: &mut [U], _| {
             let results = rule.row(row.iter().map(|&x| x.into()), output_type);
@@ -116,6 +131,53 @@ pub(crate) fn softmax<S: Simd>(
             }
         })
     }))
+}
+
+/// The softmax of bytes, or its logarithm. A row's results depend only on their distances below its
+/// greatest value, so `table` computes each once, from the row's sum.
+fn through_tables<S: Simd>(
+    simd: S,
+    tables: &Arc<dyn LookUp>,
+    node: NodeRef<'_>,
+    axis: usize,
+    rule: Softmax8,
+    table: impl Fn(&Softmax8, i64) -> [u8; 256] + Send + Sync + 'static,
+) -> Option<ChunkKernel> {
+    /// Out of line, so that it has no vector gathers, which are slower than single loads.
+    #[inline(never)]
+    fn sum(rule: &Softmax8, distances: &[u8]) -> i64 {
+        rule.sum(distances.iter().copied())
+    }
+    let tables = tables.clone();
+    // Flipping the top bit of an int8 adds 128, which changes no distance.
+    let flip = if node.input(0).data_type() == DataType::I8 {
+        0x80
+    } else {
+        0
+    };
+    by_row(
+        simd,
+        node,
+        axis,
+        #[inline(always)]
+        move |row: &[u8], output: &mut [u8], _| {
+            let flip = flip;
+            let greatest = row.iter().fold(0, |most, x| most.max(x ^ flip));
+            for (distance, x) in output.iter_mut().zip(row) {
+                *distance = greatest - (x ^ flip);
+            }
+            tables.look_up_all(&table(&rule, sum(&rule, output)), output);
+        },
+    )
+}
+
+#[inline(always)]
+fn table_of(function: impl Fn(u8) -> i32) -> [u8; 256] {
+    let mut table = [0; 256];
+    for (index, entry) in table.iter_mut().enumerate() {
+        *entry = function(index as u8) as u8;
+    }
+    table
 }
 
 /// As [`floats`], for a function of some rows of so many values. One row's wait for a total can
@@ -295,12 +357,31 @@ fn double_softmax(row: &[f64], beta: f64, output: &mut [f64]) {
 
 pub(crate) fn log_softmax<S: Simd>(
     simd: S,
+    tables: &Arc<dyn LookUp>,
     node: NodeRef<'_>,
     axis: usize,
     beta: f32,
 ) -> Option<ChunkKernel> {
     if let Some((scale, _)) = node.input(0).element.per_tensor() {
         let rule = Softmax8::new(scale, beta);
+        let output = &node.output(0).element;
+        let types = [node.input(0).data_type(), output.data_type];
+        if types.map(DataType::size) == [1, 1] && node.input(0).shape[axis] >= MIN_TABLED_ROW {
+            let zero = output.zero_point();
+            let least = output.data_type.integer_range()?.0 as i32;
+            return through_tables(
+                simd,
+                tables,
+                node,
+                axis,
+                rule,
+                #[inline(always)]
+                move |rule, sum| {
+                    let logarithm = rule.log_probability(sum);
+                    table_of(|distance| (logarithm(distance) + zero).max(least))
+                },
+            );
+        }
         return of_bytes!(simd, node, axis, |row| rule
             .log_row(row.iter().map(|&x| x.into())));
     }
