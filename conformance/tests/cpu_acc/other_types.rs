@@ -7,7 +7,8 @@ use armnn_plugin_api::Quantization;
 
 use crate::harness::{check, load_on_cpu_acc, reference, same_bits};
 use crate::isa;
-use crate::support::sample;
+use crate::layers::{conv_op, depthwise_op, padded, uint8};
+use crate::support::{sample, weights};
 
 const INTEGERS: [DataType; 8] = [I8, U8, I16, U16, I32, U32, I64, U64];
 
@@ -266,4 +267,28 @@ fn narrow_elements_are_transposed_across_squares() {
             &info.to_string(),
         );
     }
+}
+
+#[test]
+fn raw_sums_of_int16_inputs_keep_their_bits_where_they_wrap() {
+    let info = TensorInfo::new(ElementType::quantized(I16, 1.0, 0), [1, 5, 4, 96]);
+    let mut input = sample(&info, 0);
+    // Every product of the first window then has one sign.
+    input.as_mut_slice::<i16>().unwrap()[..3 * 4 * 96].fill(i16::MAX);
+    let mut b = GraphBuilder::new();
+    let x = b.input(info).unwrap();
+    let window = [padded(3); 2];
+    let mut outputs = Vec::new();
+    for (op, dims, filters) in [
+        (conv_op(window), [32, 3, 3, 96], 32),
+        (conv_op(window), [21, 3, 3, 96], 21),
+        (depthwise_op(window), [1, 3, 3, 96], 96),
+    ] {
+        let taps = weights(&mut b, uint8(1.0, 0), &dims);
+        for bias in [I32, I64] {
+            let bias = b.filled(bias, 2e9, &[filters]).unwrap();
+            outputs.push(b.add_as(op.clone(), [x, taps, bias], I32).unwrap());
+        }
+    }
+    check(&b.finish(outputs).unwrap(), &[input], "raw sums");
 }

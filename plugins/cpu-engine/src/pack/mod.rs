@@ -70,7 +70,7 @@ pub(crate) fn initial_sums(
         let mut bias = problem.float_bias();
         flush_negligible(config, &mut bias);
         bytemuck::cast_vec(bias)
-    } else if problem.has_int16_input()
+    } else if problem.has_wide_sums()
         || problem.hybrid != Hybrid::Off
         || (input_zero == 0 && problem.node.constant(2).is_none())
     {

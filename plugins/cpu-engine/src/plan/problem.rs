@@ -363,7 +363,11 @@ impl<'a> ConvProblem<'a> {
         matches!(self.node.op(), Op::DepthwiseConv { .. })
     }
 
-    /// Whether its inputs are int16, so that a sum may need more than 32 bits.
+    /// Whether a sum may need more than 32 bits. One that is stored raw wraps to those.
+    pub(crate) fn has_wide_sums(&self) -> bool {
+        self.has_int16_input() && self.node.output(0).element != DataType::I32.into()
+    }
+
     pub(crate) fn has_int16_input(&self) -> bool {
         self.node.input(0).data_type() == DataType::I16
     }

@@ -206,7 +206,7 @@ impl SubconvGemm {
         } else {
             0
         };
-        let may_overflow = problem.has_int16_input()
+        let may_overflow = problem.has_wide_sums()
             && filters
                 .sums
                 .iter()

@@ -109,10 +109,7 @@ impl OutputStage {
                     bytes.narrowing,
                 )))
             }
-            None if rule.rescales.is_empty()
-                && rule.element_size == 4
-                && !problem.has_int16_input() =>
-            {
+            None if rule.rescales.is_empty() && rule.element_size == 4 => {
                 let is_unclamped = rule.min == i32::MIN.into() && rule.max == i32::MAX.into();
                 let is_raw = is_unclamped && panel.filters.len().is_multiple_of(kernels.lanes);
                 Some(if is_raw {
@@ -229,7 +226,7 @@ impl ScalarRule {
         };
         Self {
             rescales: rescales.iter().copied().map(SumRescale::new).collect(),
-            bias: if problem.has_int16_input() {
+            bias: if problem.has_wide_sums() {
                 problem.integer_bias()
             } else {
                 vec![0; problem.filters()]
