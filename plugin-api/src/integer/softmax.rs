@@ -176,7 +176,12 @@ impl Softmax16 {
     /// Where the table has the exponential of a value that exceeds its row's greatest by `excess`, which is at most 0.
     #[inline(always)]
     fn exponent(self, excess: i32) -> i16 {
-        SHORT.saturate(i64::from(self.to_table.double(excess.into())) + 32767) as i16
+        // A lesser shift saturates the same results. With these bounds in sight, a loop vectorizes.
+        let to_table = Multiplier {
+            shift: self.to_table.shift.clamp(1, 62),
+            ..self.to_table
+        };
+        SHORT.saturate(i64::from(to_table.double(excess.into())) + 32767) as i16
     }
 
     /// The function from an exponential to its stored probability.
@@ -266,6 +271,17 @@ mod tests {
                 .row(ROW.into_iter(), DataType::U8)
                 .eq([85; 3])
         );
+    }
+
+    #[test]
+    fn sixteen_bits_take_extreme_scales() {
+        for scale in [1e-35, 1e-12, 3e-4, 1e4, 1e6, 1e30] {
+            let rule = Softmax16::new(scale, 1.0);
+            for excess in [0, -1, -77, -65535] {
+                let exact = i64::from(rule.to_table.double(excess.into())) + 32767;
+                assert_eq!(i64::from(rule.exponent(excess)), SHORT.saturate(exact));
+            }
+        }
     }
 
     #[test]

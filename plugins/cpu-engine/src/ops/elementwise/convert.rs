@@ -11,7 +11,7 @@ use super::chunk_kernel::{ChunkKernel, each};
 use super::{quantized, with_type};
 use crate::microkernel::convert::ConvertKernel;
 use crate::ops::target::Baseline;
-use crate::ops::wide_rescale::SumRescale;
+use crate::ops::wide_rescale::{FixedRescale, SumRescale};
 use crate::plan::table_by_bits;
 use crate::simd::scalar::{clamp, round_away, to_i64, to_integer};
 use crate::simd::{Half, LookUp, Simd};
@@ -119,15 +119,20 @@ pub(crate) fn requantize<S: Simd>(
     if are_bytes && from_scale == to_scale && offset == i32::from(flip) {
         return each(simd, move |byte: u8| byte ^ flip);
     }
-    quantized::requantize(simd, node, &rescale).or_else(|| {
-        let rescale = SumRescale::new(rescale);
-        let exact = move |stored: i32| {
-            (rescale.apply((stored - from_zero).into()) + i64::from(to_zero)).clamp(min, max)
-        };
-        with_type!(from.data_type, T in [i8, u8, i16] => with_type!(to.data_type, U in [i8, u8, i16] => {
-            each(simd, move |x: T| exact(x.into()) as U)
-        }))
-    })
+    macro_rules! by_rule {
+        ($target:expr, $rule:expr) => {{
+            let rule = $rule;
+            with_type!(from.data_type, T in [i8, u8, i16] => with_type!(to.data_type, U in [i8, u8, i16] => {
+                each($target, move |x: T| {
+                    let centred = i64::from(i32::from(x) - from_zero);
+                    clamp(rule.apply(centred) + i64::from(to_zero), [min, max]) as U
+                })
+            }))
+        }};
+    }
+    quantized::requantize(simd, node, &rescale)
+        .or_else(|| by_rule!(simd, FixedRescale::new(&rescale)?))
+        .or_else(|| by_rule!(Baseline, SumRescale::new(rescale)))
 }
 
 pub(crate) fn table(tables: &Arc<dyn LookUp>, node: NodeRef<'_>) -> Option<ChunkKernel> {
