@@ -19,9 +19,10 @@ use crate::simd::{ChannelScale, Narrowing, Simd, mode, slices};
 
 /// The greatest magnitude of a centred byte.
 const REACH: i64 = 255;
-/// The left shift of an 8-bit Add's inputs. As a constant, it turns the multiplies by it into
-/// shifts.
-const HEADROOM: u32 = 20;
+/// The left shifts of the inputs of an 8-bit Add and SquaredDifference. As constants, they turn the
+/// multiplies by them into shifts.
+const ADD_HEADROOM: u32 = 20;
+const SQUARE_HEADROOM: u32 = 7;
 
 pub(super) fn binary<S: Simd>(
     simd: S,
@@ -108,8 +109,10 @@ pub(super) fn binary<S: Simd>(
         }
         BinaryFunction::SquaredDifference => {
             let rule = SquaredDifferenceRule::new(data_type, scales, scale, rounding);
-            combination(&rule.0, -1)
-                .and_then(|(combine, last)| {
+            vectors
+                .and_then(|vectors| vectors.squared_difference(&rule))
+                .or_else(|| {
+                    let (combine, last) = combination(&rule.0, -1)?;
                     kernel!(simd, [i8, u8], move |a, b| last
                         .apply(combine(a, b) * combine(a, b)))
                 })
@@ -234,13 +237,43 @@ impl<S: Simd> Vectors<'_, S> {
     }
 
     fn add(&self, rule: &AddRule, sign: i32) -> Option<ChunkKernel> {
+        self.combine::<ADD_HEADROOM>(
+            rule,
+            sign,
+            REACH << ADD_HEADROOM,
+            #[inline(always)]
+            |sum| sum,
+        )
+    }
+
+    fn squared_difference(&self, rule: &SquaredDifferenceRule) -> Option<ChunkKernel> {
+        let simd = self.simd;
+        let reach = (REACH << SQUARE_HEADROOM).pow(2);
+        self.combine::<SQUARE_HEADROOM>(
+            &rule.0,
+            -1,
+            reach,
+            #[inline(always)]
+            move |x| simd.mul_i32(x, x),
+        )
+    }
+
+    /// Takes `function` of the rescaled `a + sign * b` to the output. Its magnitude is at most
+    /// `function_reach`.
+    fn combine<const HEADROOM: u32>(
+        &self,
+        rule: &AddRule,
+        sign: i32,
+        function_reach: i64,
+        function: impl Fn(S::Vector) -> S::Vector + Copy + Send + Sync + 'static,
+    ) -> Option<ChunkKernel> {
         assert_eq!(rule.headroom, HEADROOM);
         // The input with the larger scale is just halved.
         let halved = usize::from(rule.inputs[0].real() != 0.5);
         let reach = REACH << HEADROOM;
         let scaled = Self::uniform(centred_channel(&rule.inputs[1 - halved], -reach..=reach)?);
         let simd = self.simd;
-        let last = self.last(&rule.output, reach)?;
+        let last = self.last(&rule.output, function_reach)?;
         self.kernel::<2, { mode::SIGNED }>(
             #[inline(always)]
             move |[a, b]| {
@@ -255,7 +288,7 @@ impl<S: Simd> Vectors<'_, S> {
                     (_, 0) => simd.sub_i32(coarse, fine),
                     _ => simd.sub_i32(fine, coarse),
                 };
-                simd.scale::<{ mode::SIGNED }>(sum, &last)
+                simd.scale::<{ mode::SIGNED }>(function(sum), &last)
             },
         )
     }
