@@ -1,5 +1,7 @@
 """What the ONNX node tests do not cover, through the release build and beside ONNX Runtime."""
 
+import subprocess
+
 import numpy as np
 import onnx
 import pytest
@@ -259,6 +261,16 @@ def test_external_data_is_read(tmp_path):
     (tmp_path / "model.onnx").write_bytes(external("data.bin").SerializeToString())
     expected = save_tensors(tmp_path, "out", [weights[1:]])
     PROGRAM.check(Case("", tmp_path / "model.onnx", [], expected, [0.0]))
+
+
+def test_a_model_may_have_more_data_files_than_can_be_open(tmp_path):
+    weights = {f"w{number}": normal(4) for number in range(200)}
+    model = parse(f"(float[4] x) => (float[] y) {{ y = Sum(x, {', '.join(weights)}) }}", **weights)
+    path = tmp_path / "model.onnx"
+    each_in_a_file = {"all_tensors_to_one_file": False, "size_threshold": 0}
+    onnx.save(model, path, save_as_external_data=True, **each_in_a_file)
+    assert all((tmp_path / name).is_file() for name in weights)
+    subprocess.run(["prlimit", "--nofile=64", *PROGRAM.command, "-m", path, "-N"], check=True)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ struct OpenFile {
     path: PathBuf,
     /// It keeps its contents if the file is removed, or replaced under its name.
     handle: Mutex<File>,
-    /// Alive until the import ends.
+    /// Alive until the import ends. A [`DataFile`] has none.
     contents: Option<WeakConstant>,
 }
 
@@ -92,22 +92,33 @@ impl Source {
     }
 }
 
-/// A file of nothing but tensors. It needs no parsing, so it is never in memory as a whole.
+/// A file of nothing but tensors.
 pub(super) struct DataFile {
-    file: Arc<OpenFile>,
     len: usize,
+    data: Data,
+}
+
+enum Data {
+    /// A small file is closed at once, since a model may have one for each tensor.
+    InMemory(Constant),
+    /// A large one needs no parsing, so it is never in memory as a whole.
+    Open(Arc<OpenFile>),
 }
 
 impl DataFile {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
-        let handle = File::open(path)?;
+        let mut handle = File::open(path)?;
         let len = usize::try_from(handle.metadata()?.len()).map_err(io::Error::other)?;
-        let file = Arc::new(OpenFile {
-            path: path.to_owned(),
-            handle: Mutex::new(handle),
-            contents: None,
-        });
-        Ok(Self { file, len })
+        let data = if len < LARGE_FILE {
+            Data::InMemory(Constant::new(read_range(&mut handle, &(0..len))?))
+        } else {
+            Data::Open(Arc::new(OpenFile {
+                path: path.to_owned(),
+                handle: Mutex::new(handle),
+                contents: None,
+            }))
+        };
+        Ok(Self { len, data })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -116,19 +127,25 @@ impl DataFile {
 
     /// The data of a tensor. The range must lie within the file.
     pub(super) fn tensor(&self, range: Range<usize>) -> io::Result<Constant> {
-        let mut handle = (self.file.handle.lock()).unwrap_or_else(PoisonError::into_inner);
-        if self.len < LARGE_FILE || range.len() < LARGE_TENSOR {
+        let file = match &self.data {
+            Data::InMemory(all) => {
+                return all.slice(range).ok_or(io::ErrorKind::UnexpectedEof.into());
+            }
+            Data::Open(file) => file,
+        };
+        let mut handle = file.handle.lock().unwrap_or_else(PoisonError::into_inner);
+        if range.len() < LARGE_TENSOR {
             return read_range(&mut handle, &range).map(Constant::new);
         }
         handle.seek(SeekFrom::Start(range.start as u64))?;
         let bytes = (&*handle).take(range.len() as u64);
+        let mut pieces = BufReader::with_capacity(HASHED_PIECE, bytes);
         let mut hasher = Xxh3::new();
-        io::copy(
-            &mut BufReader::with_capacity(HASHED_PIECE, bytes),
-            &mut hasher,
-        )?;
+        if io::copy(&mut pieces, &mut hasher)? < range.len() as u64 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
         let stored = StoredTensor {
-            file: self.file.clone(),
+            file: file.clone(),
             hash: hasher.digest128(),
             range,
         };

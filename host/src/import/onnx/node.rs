@@ -326,8 +326,7 @@ impl File<'_> {
                 (Some(Kind::Text), ..) => Value::Text(text(&attribute.text)),
                 (Some(Kind::Tensor), Some(tensor), _) => {
                     // Lowerings read their attributes, so these stay in memory.
-                    let (info, data) = self.tensor(tensor)?;
-                    Value::Tensor((info, data.load().map_err(std::io::Error::other)?))
+                    Value::Tensor(self.loaded_tensor(tensor)?)
                 }
                 (Some(Kind::Sparse), ..) => match &attribute.sparse {
                     Some(sparse) => Value::Tensor(self.sparse_tensor(sparse)?),

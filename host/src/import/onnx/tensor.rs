@@ -178,7 +178,7 @@ impl File<'_> {
                 "the indices of the sparse tensor `{name}` do not suit it"
             ))
         };
-        let (listed, data) = self.tensor(values)?;
+        let (listed, data) = self.loaded_tensor(values)?;
         let info = TensorInfo::new(listed.element, shape(name, &sparse.dims)?);
         self.check_size(name, &info)?;
         let size = info.data_type().size();
@@ -188,7 +188,8 @@ impl File<'_> {
             return Ok((info, Constant::new(dense)));
         }
 
-        let (index_info, indices) = self.tensor(sparse.indices.as_ref().ok_or_else(malformed)?)?;
+        let (index_info, indices) =
+            self.loaded_tensor(sparse.indices.as_ref().ok_or_else(malformed)?)?;
         let indices = Tensor::from_bytes(index_info, indices.bytes())
             .ok()
             .and_then(|own| own.view().to_integers());
@@ -244,6 +245,12 @@ impl File<'_> {
             _ => narrowed(&mut tensor.ints.iter().map(|&value| value as u64)),
         };
         Ok((info, data))
+    }
+
+    /// As [`tensor`](Self::tensor), with data that is in memory.
+    pub(super) fn loaded_tensor(&self, tensor: &proto::Tensor) -> Result<(TensorInfo, Constant)> {
+        let (info, data) = self.tensor(tensor)?;
+        Ok((info, data.load().map_err(std::io::Error::other)?))
     }
 
     fn raw_data(&self, tensor: &proto::Tensor) -> Constant {

@@ -322,7 +322,7 @@ impl Scope<'_> {
         let Known::Constant((info, data)) = self.known_input(node, index)? else {
             return None;
         };
-        Tensor::from_bytes(info.clone(), data.bytes()).ok()
+        Tensor::from_bytes(info.clone(), data.load().ok()?.bytes()).ok()
     }
 
     /// An input that is a constant position.
