@@ -141,7 +141,8 @@ impl Softmax16 {
         reciprocal_table: &[i16],
     ) -> impl Iterator<Item = i32> {
         let greatest = row.clone().max().unwrap_or(0);
-        let exponential = move |value: i32| interpolate(exp_table, self.exponent(value - greatest));
+        let exponential =
+            move |value: i32| interpolate(exp_table, self.table_position(value - greatest));
         let share = Self::share(row.clone().map(exponential).sum(), reciprocal_table);
         row.map(move |value| share(exponential(value)))
     }
@@ -159,7 +160,7 @@ impl Softmax16 {
         let greatest = row.iter().copied().fold(i16::MIN, i16::max);
         // The look-ups have a loop of their own, so that the others vectorize.
         for (to, &value) in output.iter_mut().zip(row) {
-            *to = self.exponent(i32::from(value) - i32::from(greatest));
+            *to = self.table_position(i32::from(value) - i32::from(greatest));
         }
         let mut sum = 0;
         for value in &mut *output {
@@ -175,8 +176,8 @@ impl Softmax16 {
 
     /// Where the table has the exponential of a value that exceeds its row's greatest by `excess`, which is at most 0.
     #[inline(always)]
-    fn exponent(self, excess: i32) -> i16 {
-        // A lesser shift saturates the same results. With these bounds in sight, a loop vectorizes.
+    fn table_position(self, excess: i32) -> i16 {
+        // Any shift below 1 saturates every non-zero excess, and so does 1. Known bounds let a loop vectorize.
         let to_table = Multiplier {
             shift: self.to_table.shift.clamp(1, 62),
             ..self.to_table
@@ -279,7 +280,10 @@ mod tests {
             let rule = Softmax16::new(scale, 1.0);
             for excess in [0, -1, -77, -65535] {
                 let exact = i64::from(rule.to_table.double(excess.into())) + 32767;
-                assert_eq!(i64::from(rule.exponent(excess)), SHORT.saturate(exact));
+                assert_eq!(
+                    i64::from(rule.table_position(excess)),
+                    SHORT.saturate(exact)
+                );
             }
         }
     }

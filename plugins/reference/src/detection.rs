@@ -184,7 +184,7 @@ pub(crate) fn post_process(node: NodeRef<'_>) -> Result<Kernel> {
             } else {
                 let as_each_class =
                     |anchor: usize| (0..classes).map(move |class| candidate(anchor, class));
-                // Only a box's best score decides whether it is kept.
+                // Only a box's best score decides whether it is kept. Its classes are ranked afterwards.
                 let best = (0..anchors).filter_map(|anchor| {
                     Some(Candidate {
                         score: greatest(scores_of(anchor))?,

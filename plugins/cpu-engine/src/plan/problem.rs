@@ -363,7 +363,8 @@ impl<'a> ConvProblem<'a> {
         matches!(self.node.op(), Op::DepthwiseConv { .. })
     }
 
-    /// Whether a sum may need more than 32 bits. One that is stored raw wraps to those.
+    /// Whether sums may need 64 bits: the input is int16, and the output is rescaled. A plain int32
+    /// output wraps.
     pub(crate) fn has_wide_sums(&self) -> bool {
         self.has_int16_input() && self.node.output(0).element != DataType::I32.into()
     }

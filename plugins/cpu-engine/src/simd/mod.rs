@@ -122,7 +122,7 @@ pub unsafe trait Simd: Copy + Send + Sync + 'static {
         self.splat(value.to_bits())
     }
 
-    /// The first bytes, less `zero`, each in a lane of four vectors. `zero` is a value of their type.
+    /// Widens the first `4 * LANES` bytes into four vectors, and subtracts `zero`, which must fit their type.
     #[inline(always)]
     fn widen_block<const SIGNED: bool>(self, bytes: &[u8], zero: i32) -> [Self::Vector; 4] {
         let mut vectors = [self.splat(zero as u32); 4];
