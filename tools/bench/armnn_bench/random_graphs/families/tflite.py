@@ -20,6 +20,12 @@ ARITHMETIC: dict[str, np.ufunc] = {"ADD": np.add, "SUB": np.subtract, "MUL": np.
 FUSED_ACTIVATIONS = ("NONE", "NONE", "NONE", "RELU", "RELU", "RELU6")
 
 
+def stays_inside_in_q10(side: int, size: int) -> bool:
+    """Whether a resize's rounded step stays within the input. Otherwise LiteRT reads past it."""
+    step = (1024 * side + size // 2) // size
+    return (size - 1) * step < 1024 * side
+
+
 class Tflite(Family):
     format = TfliteFormat()
     dtypes: ClassVar[Sequence[IntegerType]] = (np.int8, np.int8, np.int8, np.uint8)
@@ -234,7 +240,10 @@ class Tflite(Family):
         sizes = [self.draw.pick(2 * side, self.draw.pick(*SIDES)) for side in x.shape[1:3]]
         option = self.draw.pick(None, "alignCorners", "halfPixelCenters")
         options = {option: True} if option else {}
-        return self.add(self.draw.choice(self.resizes), [x, sizes], x.mapping, **options)
+        operator = self.draw.choice(self.resizes)
+        if operator == "RESIZE_BILINEAR" and self.dtype == np.int8 and not option:
+            need(all(map(stays_inside_in_q10, x.shape[1:3], sizes)))
+        return self.add(operator, [x, sizes], x.mapping, **options)
 
     def move(self, x: Value) -> Value:
         if self.draw.chance(0.5):
