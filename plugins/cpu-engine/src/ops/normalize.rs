@@ -161,6 +161,7 @@ fn through_tables<S: Simd>(
         axis,
         #[inline(always)]
         move |row: &[u8], output: &mut [u8], _| {
+            // A copy, which the compiler can keep in a register.
             let flip = flip;
             let greatest = row.iter().fold(0, |most, x| most.max(x ^ flip));
             for (distance, x) in output.iter_mut().zip(row) {
@@ -171,6 +172,7 @@ fn through_tables<S: Simd>(
     )
 }
 
+/// The stored byte that `function` gives for each distance.
 #[inline(always)]
 fn table_of(function: impl Fn(u8) -> i32) -> [u8; 256] {
     let mut table = [0; 256];
